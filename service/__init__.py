@@ -1,0 +1,3 @@
+"""clusterd: a REST service for clustering."""
+
+__version__ = "0.1.0"

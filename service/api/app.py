@@ -1,0 +1,39 @@
+"""Puts the application together."""
+
+from functools import cache, partial
+
+from fastapi import FastAPI
+
+from service import __version__
+from service.api import openapi, problems
+from service.api.gate import Gate
+from service.api.metrics import Metrics
+from service.api.routes import aliases, datasets, jobs, models, operations, predict, selection
+from service.api.services import Services
+
+DESCRIPTION = "Clustering as a service: send rows, get clusters, and label new rows with them."
+
+
+def create_app() -> FastAPI:
+    """The routes alone, which is all that the OpenAPI file needs."""
+    app = FastAPI(
+        title="clusterd",
+        version=__version__,
+        description=DESCRIPTION,
+        redoc_url=None,
+        generate_unique_id_function=lambda route: route.name,
+        telemetry={"tracing": False, "metrics": False, "logs": False},
+    )
+    # Routes are tried in order, so the busiest comes first.
+    for resource in (predict, models, selection, datasets, jobs, aliases, operations):
+        app.include_router(resource.router)
+    problems.install(app)
+    app.openapi = cache(partial(openapi.describe, app))  # type: ignore[method-assign]
+    return app
+
+
+def serving_app(services: Services, keys: dict[str, str]) -> FastAPI:
+    app = create_app()
+    app.state.services, app.state.metrics = services, Metrics()
+    app.add_middleware(Gate, settings=services.settings, keys=keys, metrics=app.state.metrics)
+    return app

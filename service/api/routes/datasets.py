@@ -1,0 +1,101 @@
+"""Rows that are uploaded once and used many times."""
+
+import asyncio
+from collections.abc import Callable
+from functools import partial
+
+from fastapi import APIRouter, Request, Response
+from typing_extensions import TypedDict
+
+from service.api.openapi import takes_rows
+from service.api.problems import declared
+from service.api.replies import Cursor, Limit, Page, json_reply
+from service.api.rows import Intake
+from service.api.services import Owned
+from service.errors import Notice, UnavailableError
+from service.jobs.datasets import joined, store_part
+from service.jobs.intake import Options
+from service.jobs.options import DatasetOptions, FileOptions
+from service.storage.catalog import Record
+from service.storage.row_files import StoredRows
+from service.tables.description import Column, merge
+
+router = APIRouter(prefix="/datasets", tags=["datasets"])
+
+
+class Dataset(TypedDict):
+    """`warnings` say what reading left out."""
+
+    id: str
+    name: str | None
+    created_at: str
+    n_rows: int
+    n_parts: int
+    columns: list[Column]
+    warnings: list[Notice]
+
+
+def _document(record: Record) -> Dataset:
+    rows: StoredRows = record.rows
+    return Dataset(
+        id=record.id, name=record.name, created_at=record.created_at, n_rows=sum(rows["sizes"]), n_parts=record.n_parts,
+        columns=record.columns, warnings=rows["notices"],
+    )  # fmt: skip
+
+
+async def _store(intake: Intake[Options], record: Callable[[StoredRows, list[Column]], Record]) -> Response:
+    blobs = intake.services.store.blobs
+    rows, columns = await intake.near_rows(partial(store_part, intake.source, blobs))
+    try:
+        dataset = await asyncio.to_thread(record, rows, columns)
+    except Exception as error:
+        if not isinstance(error, UnavailableError):  # then the commit may have landed, and the sweep decides
+            await asyncio.to_thread(blobs.delete, rows["keys"])
+        raise
+    return json_reply(_document(dataset), 201, {"Location": f"/datasets/{dataset.id}"})
+
+
+@router.post("", status_code=201, response_model=Dataset, openapi_extra=takes_rows(DatasetOptions))
+async def create_dataset(request: Request, catalog: Owned) -> Response:
+    """Store rows, and describe their columns."""
+    async with Intake(request, DatasetOptions) as intake:
+        return await _store(intake, partial(catalog.add_dataset, intake.options.name))
+
+
+@router.post(
+    "/{dataset_id}/parts",
+    status_code=201,
+    response_model=Dataset,
+    responses=declared(404),
+    openapi_extra=takes_rows(FileOptions),
+)
+async def add_part(dataset_id: str, request: Request, catalog: Owned) -> Response:
+    """Append rows with the same columns. Jobs that are already queued use the rows that were there."""
+
+    def grow(rows: StoredRows, columns: list[Column], old: Record) -> tuple[StoredRows, list[Column]]:
+        return joined(old.rows, rows), merge(old.columns, sum(old.rows["sizes"]), columns, rows["sizes"][0])
+
+    await asyncio.to_thread(catalog.dataset_rows, dataset_id)
+    async with Intake(request, FileOptions) as intake:
+        return await _store(
+            intake, lambda rows, columns: catalog.grow_dataset(dataset_id, partial(grow, rows, columns))
+        )
+
+
+@router.get("", response_model=Page[Dataset])
+def list_datasets(catalog: Owned, limit: Limit = 100, cursor: Cursor = None) -> Response:
+    """List datasets, newest first."""
+    records, following = catalog.datasets(limit, cursor)
+    return json_reply(Page(items=list(map(_document, records)), next=following))
+
+
+@router.get("/{dataset_id}", response_model=Dataset, responses=declared(404))
+def get_dataset(dataset_id: str, catalog: Owned) -> Response:
+    """Read a dataset's description."""
+    return json_reply(_document(catalog.dataset(dataset_id)))
+
+
+@router.delete("/{dataset_id}", status_code=204, responses=declared(404, 409))
+def delete_dataset(dataset_id: str, catalog: Owned) -> None:
+    """Delete a dataset. Models that were fitted to it stay."""
+    catalog.delete_dataset(dataset_id)

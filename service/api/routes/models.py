@@ -1,0 +1,141 @@
+"""Fitting, and the models that it leaves."""
+
+import asyncio
+from functools import partial
+from typing import Annotated, Any, Literal, NotRequired
+
+from fastapi import APIRouter, Query, Request, Response
+from typing_extensions import TypedDict
+
+from service.api.openapi import ACCEPTED, FILES, takes_json, takes_rows
+from service.api.problems import declared
+from service.api.replies import Cursor, Limit, Page, file_reply, json_reply
+from service.api.rows import small_json
+from service.api.services import Owned, catalog_of, services_of, tenant_of
+from service.api.waiting import run_job
+from service.jobs.documents import ModelDocument, ModelSummary
+from service.jobs.model import Model
+from service.jobs.options import FitOptions
+from service.jobs.predicting import json_labels, to_json
+from service.jobs.renaming import Renaming, renamed
+from service.storage import artifacts
+from service.storage.catalog import Catalog, Record
+from service.storage.results import ModelHead
+from service.tables.output import FileFormat, as_file, labelled
+
+router = APIRouter(prefix="/models", tags=["models"])
+
+
+class LabelsPage(TypedDict):
+    """Training rows from `offset` on, in input order. Rows without ids are numbered. `names` is there once clusters have any."""
+
+    model_id: str
+    n_rows: int
+    offset: int
+    ids: list[str | int | float | None]
+    labels: list[int | None]
+    distances: list[float | None]
+    names: NotRequired[list[str | None]]
+    next: str | None
+
+
+async def loaded(request: Request, model_id: str) -> tuple[ModelHead, Model]:
+    models = services_of(request).models
+    head = await models.head(tenant_of(request), model_id)
+    return head, await models.model(head)
+
+
+def _fitted(catalog: Catalog, job: Record) -> bytes:
+    document = catalog.model_document(job.result_id)
+    if job.dataset_id:
+        return document
+    labels = artifacts.load(catalog.blobs, catalog.model_head(job.result_id).artifact)["seen"]["labels"]
+    return b'%b,"labels":%b}' % (document[:-1], to_json(json_labels(labels)))
+
+
+@router.post(
+    "",
+    status_code=201,
+    response_model=ModelDocument,
+    responses=ACCEPTED,
+    openapi_extra=takes_rows(FitOptions, queued=True),
+)
+async def fit(request: Request) -> Response:
+    """Fit a model to rows, or to a dataset."""
+    job = await run_job(request, "fit", FitOptions)
+    if isinstance(job, Response):
+        return job
+    return json_reply(
+        await asyncio.to_thread(_fitted, catalog_of(request), job), 201, {"Location": f"/models/{job.result_id}"}
+    )
+
+
+@router.get("", response_model=Page[ModelSummary])
+def list_models(catalog: Owned, limit: Limit = 100, cursor: Cursor = None) -> Response:
+    """List models, newest first."""
+    records, following = catalog.models(limit, cursor)
+    return json_reply(Page(items=[record.summary for record in records], next=following))
+
+
+@router.get("/{model_id}", response_model=ModelDocument, responses=declared(404))
+def get_model(model_id: str, catalog: Owned) -> Response:
+    """Read a model, by its id or an alias."""
+    return json_reply(catalog.model_document(model_id))
+
+
+@router.patch(
+    "/{model_id}", response_model=ModelDocument, responses=declared(400, 404, 413), openapi_extra=takes_json(Renaming)
+)
+async def rename_model(model_id: str, request: Request, catalog: Owned) -> Response:
+    """Name the model or its clusters. What is not mentioned stays; null removes a name."""
+    document = await asyncio.to_thread(
+        catalog.rename_model, model_id, partial(renamed, await small_json(request, Renaming))
+    )
+    services_of(request).models.changed()
+    return json_reply(document)
+
+
+@router.delete("/{model_id}", status_code=204, responses=declared(404, 409))
+def delete_model(model_id: str, request: Request, catalog: Owned) -> None:
+    """Delete a model with all that it keeps of its rows."""
+    services_of(request).models.changed(catalog.delete_model(model_id))
+
+
+@router.get("/{model_id}/labels", response_model=LabelsPage, responses=FILES | declared(404, 409))
+async def get_labels(
+    model_id: str,
+    request: Request,
+    file_format: Annotated[
+        Literal["json"] | FileFormat,
+        Query(alias="format", description="A file holds every row; npy, the labels alone."),
+    ] = "json",
+    limit: Annotated[int, Query(ge=1, le=1_000_000)] = 10_000,
+    cursor: Annotated[
+        int, Query(ge=0, le=2**53, description="The `next` of the page before, which is a row's position.")
+    ] = 0,
+) -> Response:
+    """The training rows' clusters, and their distances to them."""
+    head, model = await loaded(request, model_id)
+    seen = model.training()
+
+    def reply() -> Response:
+        if file_format != "json":
+            return file_reply(
+                as_file(labelled(seen.ids, seen.labels, seen.distances, head.cluster_names), file_format),
+                f"{head.id}-labels",
+                file_format,
+            )
+        n, some = len(seen.labels), slice(cursor, cursor + limit)
+        page: dict[str, Any] = {
+            "model_id": head.id,
+            "n_rows": n,
+            "offset": cursor,
+            "next": str(some.stop) if some.stop < n else None,
+        }
+        page["ids"] = list(range(n)[some]) if seen.ids is None else seen.ids[some].to_list()
+        page |= {"labels": json_labels(seen.labels[some]), "distances": seen.distances[some]}
+        if head.cluster_names:
+            page["names"] = list(map(head.cluster_names.get, seen.labels[some].tolist()))
+        return json_reply(page)
+
+    return await asyncio.to_thread(reply)

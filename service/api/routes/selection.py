@@ -1,0 +1,39 @@
+"""Choosing k."""
+
+import asyncio
+
+from fastapi import APIRouter, Request, Response
+
+from service.api.openapi import ACCEPTED, takes_rows
+from service.api.problems import declared
+from service.api.replies import json_reply
+from service.api.services import Owned, catalog_of
+from service.api.waiting import run_job
+from service.jobs.documents import SelectionDocument
+from service.jobs.options import SelectOptions
+
+router = APIRouter(prefix="/k-selection", tags=["k-selection"])
+
+
+@router.post(
+    "", response_model=SelectionDocument, responses=ACCEPTED, openapi_extra=takes_rows(SelectOptions, queued=True)
+)
+async def select_k(request: Request) -> Response:
+    """Sweep k, recommend one, and say how much structure there is."""
+    job = await run_job(request, "k-selection", SelectOptions)
+    if isinstance(job, Response):
+        return job
+    document = await asyncio.to_thread(catalog_of(request).selection_document, job.result_id)
+    return json_reply(document, headers={"Content-Location": f"/k-selection/{job.result_id}"})
+
+
+@router.get("/{selection_id}", response_model=SelectionDocument, responses=declared(404))
+def get_selection(selection_id: str, catalog: Owned) -> Response:
+    """Read a k-selection again."""
+    return json_reply(catalog.selection_document(selection_id))
+
+
+@router.delete("/{selection_id}", status_code=204, responses=declared(404))
+def delete_selection(selection_id: str, catalog: Owned) -> None:
+    """Delete a k-selection."""
+    catalog.delete_selection(selection_id)

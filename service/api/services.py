@@ -1,0 +1,80 @@
+"""What the routes work with."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Annotated, TypeVar
+
+from fastapi import Depends, Request
+
+from service.api.endings import Endings
+from service.api.model_cache import ModelCache
+from service.core.run import Run
+from service.errors import TooLargeError
+from service.jobs.crew import Crew
+from service.jobs.pool import Pool
+from service.jobs.worker import Worker, WorkerDiedError
+from service.settings import Settings
+from service.storage.catalog import Catalog
+from service.storage.store import Store
+
+Result = TypeVar("Result")
+
+
+@dataclass
+class Services:
+    settings: Settings
+    store: Store
+    crew: Crew
+    endings: Endings = field(default_factory=Endings)
+    warm: asyncio.Event = field(default_factory=asyncio.Event)  # this process's own kernels are loaded
+    is_ready: bool = False
+    is_closing: bool = False
+
+    def __post_init__(self) -> None:
+        self.pool = Pool(self.store, self.crew, self.settings, self.endings.announce)
+        self.models = ModelCache(self.store, self.settings.model_cache_bytes)
+        # Last in, first out: the reader that is warm is used again, and the spare only beside it.
+        self.idle_readers: asyncio.LifoQueue[Worker] = asyncio.LifoQueue()
+        for reader in reversed(self.crew.readers):
+            self.idle_readers.put_nowait(reader)
+
+    async def in_thread(self, function: Callable[[Run], Result]) -> Result:
+        return await asyncio.to_thread(function, Run(self.crew.threads))
+
+    async def in_process(self, function: Callable[[Run], Result]) -> Result:
+        """For work that would hold the GIL for long. It is tried twice, since a reader can be killed like any process."""
+        reader = await self.idle_readers.get()
+        try:
+            for _ in range(2):
+                try:
+                    return await asyncio.to_thread(reader.call, function)
+                except WorkerDiedError:
+                    continue
+            raise TooLargeError(
+                "out_of_memory",
+                "The process that handled this request died, most likely for lack of memory. Send fewer rows at a time.",
+            )
+        finally:
+            self.idle_readers.put_nowait(reader)
+
+
+def services_of(request: Request) -> Services:
+    services: Services = request.app.state.services
+    return services
+
+
+def tenant_of(request: Request) -> str:
+    tenant: str = request.scope["tenant"]
+    return tenant
+
+
+def catalog_of(request: Request) -> Catalog:
+    return services_of(request).store.catalog(tenant_of(request))
+
+
+async def _catalog(request: Request) -> Catalog:
+    return catalog_of(request)
+
+
+Owned = Annotated[Catalog, Depends(_catalog)]

@@ -1,0 +1,92 @@
+"""The `clusterd` command. Each command imports what it needs, so that `--help` is instant."""
+
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from service.errors import ClusterdError, InvalidInputError
+
+if TYPE_CHECKING:
+    from service.settings import Settings
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    help="Clustering as a service.",
+)
+
+DataDir = Annotated[Path | None, typer.Option(help="Where the database and the models live. [default: clusterd-data]")]
+Workers = Annotated[int | None, typer.Option(help="Large jobs at a time. [default: one for every two cores]")]
+
+
+def _settings(**given: Any) -> "Settings":
+    from pydantic import ValidationError
+
+    from service.settings import Settings
+
+    try:
+        return Settings(**{name: value for name, value in given.items() if value is not None})
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise InvalidInputError(
+            "invalid_setting", "".join(f"CLUSTERD_{name}: ".upper() for name in problem["loc"]) + problem["msg"]
+        ) from None
+
+
+@app.command()
+def serve(
+    host: Annotated[
+        str | None, typer.Option(help="Any address but loopback needs an API key. [default: 127.0.0.1]")
+    ] = None,
+    port: Annotated[int | None, typer.Option(help="[default: 8000]")] = None,
+    data_dir: DataDir = None,
+    workers: Workers = None,
+) -> None:
+    """Run the API and its worker pool."""
+    settings = _settings(host=host, port=port, data_dir=data_dir, workers=workers)
+    from service import launch
+
+    launch.serve(settings)
+
+
+@app.command()
+def worker(data_dir: DataDir = None, workers: Workers = None) -> None:
+    """Add pool capacity to servers on a shared database."""
+    settings = _settings(data_dir=data_dir, workers=workers)
+    from service import launch
+
+    launch.work(settings)
+
+
+@app.command()
+def key(data_dir: DataDir = None) -> None:
+    """Show the API key that a server made for itself."""
+    from service.access import key_file
+
+    path = key_file(_settings(data_dir=data_dir))
+    if not path.exists():
+        raise InvalidInputError(
+            "no_key",
+            f"There is no key in {path.parent}. A server makes one only when others can reach it and it has none.",
+        )
+    typer.echo(path.read_text().strip())
+
+
+@app.command()
+def openapi() -> None:
+    """Print the OpenAPI description of the API."""
+    from service.api.app import create_app
+
+    typer.echo(json.dumps(create_app().openapi(), indent=1))
+
+
+def main() -> None:
+    try:
+        app()
+    except ClusterdError as error:
+        sys.exit(f"clusterd: {error.detail}")

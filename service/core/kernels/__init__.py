@@ -1,0 +1,1 @@
+"""The compiled loops. Each is serial and releases the GIL; `core.run` spreads them over threads."""

@@ -1,0 +1,126 @@
+"""The default k-means: search hard where that is cheap, then let ever more of the data correct the result.
+
+    all rows -> distinct rows -> a narrow view of them -> a weighted sample: search here
+    all rows <- Lloyd         <- mini-batches          <- best centres
+
+Every step passes small or narrow data through unchanged. Work is counted, never timed, so a seed repeats.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from service.core.arrays import Doubles, Points
+from service.core.assignment import row_work
+from service.core.duplicates import merge_duplicates
+from service.core.line import best_on_line
+from service.core.lloyd import Solution, lloyd
+from service.core.minibatch import minibatch
+from service.core.projection import narrow
+from service.core.run import Run
+from service.core.search import Allowance, search
+from service.core.seeding import Init, seed_centres
+from service.core.summary import Summariser
+
+EffortName = Literal["fast", "balanced", "thorough"]
+
+
+@dataclass(frozen=True)
+class Effort:
+    """Work is in multiply-adds, of which a core does about 5e7 a millisecond."""
+
+    chains: int
+    small_work: float  # a chain's allowance on small data, where the true optimum is within reach
+    passes_per_centre: int  # more than this finds nothing new
+    full_passes: float  # a chain's allowance on large data, in passes over all rows
+    sample_per_centre: int
+    sample_share: float
+    epochs: float  # of mini-batches...
+    steps: int  # ...in so many steps
+    line_cells: int  # the size of the dynamic programme for one feature
+    tol: float
+
+
+EFFORTS: dict[EffortName, Effort] = {
+    "fast": Effort(1, 2e7, 10, 0.05, 12, 1 / 512, 1, 24, 10**5, 1e-2),
+    "balanced": Effort(2, 6e8, 120, 1, 24, 1 / 64, 3, 60, 10**6, 3e-4),
+    "thorough": Effort(4, 2e10, 1500, 16, 256, 1 / 16, 20, 200, 5 * 10**7, 1e-6),
+}
+SEEDING_ROWS = 16_384
+SMALL_ROWS = 1000
+# A sample is sized for this many centres more than it gets, so that it is never tiny.
+SPARE_CENTRES = 80
+MIN_PASSES = 8
+# Relocating centres pays most in few dimensions; at this many, the allowance is twice that of wide rows.
+NARROW = 24
+# Data whose pass costs less than this gets more epochs in proportion.
+CHEAP_PASS = 2e7
+
+
+@dataclass(frozen=True)
+class Plan:
+    k: int
+    init: Init
+    n_init: int
+    max_iter: int
+    tol: float
+    effort: Effort
+
+
+def default_tol(effort: Effort, n: int, d: int, k: int) -> float:
+    """0 where a pass is nearly free: going on until nothing moves makes each centre the exact mean of its rows."""
+    return 0.0 if 100 * n * row_work(d, k) < effort.small_work else effort.tol
+
+
+def restarts(points: Points, plan: Plan, rng: np.random.Generator, run: Run) -> Solution:
+    """The textbook: the best of `n_init` runs of Lloyd's iteration."""
+    summariser, best = Summariser(points, rng, run), None
+    for start in range(plan.n_init):
+        if best and run.expired:
+            break
+        centres = plan.init
+        if isinstance(centres, str):
+            centres = seed_centres(summariser.sample(max(SEEDING_ROWS, 16 * plan.k)), plan.k, centres, rng)
+        solution = lloyd(
+            points, centres, plan.max_iter, plan.tol, run.stage(start / plan.n_init, (start + 1) / plan.n_init)
+        )
+        best = solution if best is None or solution.inertia < best.inertia else best
+    assert best is not None
+    return best
+
+
+def kmeans(points: Points, plan: Plan, rng: np.random.Generator, run: Run) -> Solution:
+    """Weights must be positive, and there must be at least k distinct rows."""
+    distinct, copies = merge_duplicates(points, rng)
+    if points.d == 1:
+        centres = best_on_line(distinct, plan.k, plan.effort.line_cells)
+    else:
+        centres = _best_centres(distinct, plan, rng, run.stage(0, 0.8))
+    solution = lloyd(distinct, centres, plan.max_iter, plan.tol, run.stage(0.8, 1))
+    return solution._replace(labels=solution.labels[copies])
+
+
+def _best_centres(points: Points, plan: Plan, rng: np.random.Generator, run: Run) -> Doubles:
+    k, effort = plan.k, plan.effort
+    summariser = Summariser(points, rng, run)
+    projection = narrow(summariser, k, rng, run) if isinstance(plan.init, str) else None
+    view = projection.view if projection else points
+
+    sample = summariser.sample(
+        max(effort.sample_per_centre * (k + SPARE_CENTRES), int(effort.sample_share * view.n)), view
+    )
+    centres = search(sample, k, plan.init, plan.n_init, _allowance(view, sample, plan), rng, run.stage(0, 0.5))
+    if sample.n < view.n:
+        epochs = effort.epochs * (1 + CHEAP_PASS / (view.n * row_work(view.d, k)))
+        centres = minibatch(view, centres, epochs, effort.steps, run.stage(0.5, 0.9))
+    return projection.lift(centres, run) if projection else centres
+
+
+def _allowance(view: Points, sample: Points, plan: Plan) -> Allowance:
+    effort = plan.effort
+    small = effort.small_work * min(1, SMALL_ROWS / view.n) / (sample.n * row_work(view.d, plan.k))
+    large = effort.full_passes * (1 + NARROW / view.d) * view.n / sample.n
+    passes = max(MIN_PASSES, min(int(small + large), effort.passes_per_centre * plan.k))
+    # A centre in the wrong place costs about 1/k of the inertia. Fitting a sample closely would be wasted.
+    return Allowance(passes, 3 * passes, 0.7 / plan.k, 1e-3 if sample.n < view.n else effort.tol / 10)

@@ -1,0 +1,124 @@
+"""Lloyd's iteration, exactly as the textbook has it in float64, at a fraction of its work."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from service.core.arrays import Doubles, Labels, Points, lengths
+from service.core.assignment import Tally, packed, row_work, tally
+from service.core.kernels.bounds import FARTHEST, Bounds, Motion, move_rows, relabel_block
+from service.core.kernels.nearest import ROUNDING
+from service.core.kernels.tiles import aligned
+from service.core.kernels.vectors import LANES
+from service.core.run import Run, blocks
+from service.errors import InvalidInputError
+
+# Below these, a row's bound for each centre costs more to read than its distances cost to compute.
+TABLE_MIN_FEATURES, TABLE_MIN_CENTRES = 64, 32
+TABLE_SPARE_BYTES = 96 * 2**20
+# Running totals carry the rounding of the largest value that they have held; recount after such a fall.
+RECOUNT_FALL = 1e-5
+
+
+class Solution(NamedTuple):
+    """Every row carries the label of its nearest centre, and every centre has rows."""
+
+    centres: Doubles
+    labels: Labels
+    inertia: float
+    n_iter: int
+    converged: bool
+
+
+class _Labelling:
+    """Labels that follow moving centres, with the bounds that spare most rows a look."""
+
+    def __init__(self, points: Points, centres: Doubles, run: Run) -> None:
+        n, (k, d) = points.n, centres.shape
+        width = -(-k // LANES) * LANES
+        fits = 4 * n * width <= points.rows.nbytes + TABLE_SPARE_BYTES
+        n_wide = n if d >= TABLE_MIN_FEATURES and k >= TABLE_MIN_CENTRES and fits else 0
+        table = aligned((n_wide, width), np.float32)
+        table[:, k:] = np.inf
+        self.labels = np.zeros(n, np.int32)
+        state = (self.labels, np.zeros(n, np.float32), np.empty(n_wide), table, np.empty((n, 2), np.int32))
+        self.blocks = [
+            (points.part(block), Bounds(*(array[block] for array in state)))
+            for block in blocks(n, row_work(d, k) / 8, most=max(2, 2 * run.threads))
+        ]
+        self.centres, self.travel = centres, np.zeros(width)
+        self.precision, self.run = points.rows.dtype, run
+        self._follow(np.zeros(k), fresh=True)
+
+    def move_to(self, centres: Doubles) -> int:
+        """Returns the number of rows whose label changed."""
+        steps, self.centres = lengths(centres - self.centres), centres
+        return self._follow(steps, fresh=False)
+
+    def _follow(self, steps: Doubles, *, fresh: bool) -> int:
+        self.travel[: len(steps)] += steps
+        rounded = self.centres.astype(self.precision)
+        with np.errstate(over="ignore"):
+            motion = Motion(
+                shrink=((steps + steps.max()) * (1 + ROUNDING)).astype(np.float32),
+                travel_below=np.minimum(self.travel * (1 - ROUNDING), FARTHEST).astype(np.float32),
+                travel_above=(self.travel * (1 + ROUNDING)).astype(np.float32),
+                rounded=rounded,
+                blur=lengths(self.centres) * float(np.finfo(self.precision).eps),
+            )
+        centres = packed(self.centres)
+        self.moves = self.run.map(lambda b: relabel_block(b[0].rows, centres, b[1], motion, fresh), self.blocks)
+        return sum(self.moves)
+
+    def carry_moves(self, totals: Tally) -> float:
+        """Applies the last moves to the running totals, in row order; returns the inertia that they save."""
+        saved = np.zeros(1)
+        for (points, bounds), count in zip(self.blocks, self.moves, strict=True):
+            saved += move_rows(
+                points, bounds.labels, bounds.moved[:count], self.centres, totals.anchors, totals.sums, totals.mass
+            )
+        return float(saved[0])
+
+
+def _recount(points: Points, labelling: _Labelling, run: Run) -> tuple[Tally, float]:
+    """Totals and inertia from scratch, after giving each empty cluster the farthest row that is left."""
+    while True:
+        totals = tally(points, labelling.labels, labelling.centres, run)
+        empty = np.flatnonzero(totals.mass == 0)
+        if not len(empty):
+            return totals, float(points.weigh(totals.squared).sum())
+        reach = totals.squared * (points.each_weight() > 0)
+        farthest = np.argsort(-reach, kind="stable")[: len(empty)]
+        if reach[farthest[0]] == 0:
+            raise InvalidInputError(
+                "too_few_distinct_rows",
+                f"There are fewer distinct rows than k={len(totals.mass)}: some differ by too little, "
+                "beside the largest values, to be told apart. Lower k, or scale the columns.",
+            )
+        centres = labelling.centres.copy()
+        centres[empty] = points.rows[farthest]
+        labelling.move_to(centres)
+
+
+def lloyd(points: Points, start: Doubles, max_iter: int, tol: float, run: Run) -> Solution:
+    """Runs until no label changes, an iteration gains less than `tol` of the inertia, or a limit is met."""
+    labelling = _Labelling(points, start, run)
+    totals, inertia = _recount(points, labelling, run)
+    counted_inertia, peak_mass = inertia, totals.mass.copy()
+    iteration, converged = 0, False
+    while iteration < max_iter and not converged and not (iteration and run.expired):
+        iteration += 1
+        means, before = totals.means(), inertia
+        inertia -= float((totals.mass * lengths(means - labelling.centres) ** 2).sum())
+        moved = labelling.move_to(means)
+        inertia -= labelling.carry_moves(totals)
+        np.maximum(peak_mass, totals.mass, out=peak_mass)
+        if inertia < RECOUNT_FALL * counted_inertia or (totals.mass < RECOUNT_FALL * peak_mass).any():
+            totals, inertia = _recount(points, labelling, run)
+            counted_inertia, peak_mass = inertia, totals.mass.copy()
+        else:
+            converged = moved == 0 or (tol > 0 and before - inertia <= tol * inertia)
+        run.on_progress(iteration / (iteration + min(20, max_iter - iteration)))
+    # The pass that finds nothing left to move counts as an iteration, as it does in the textbook loop.
+    n_iter = min(max_iter, iteration + (moved == 0))
+    return Solution(labelling.centres, labelling.labels, inertia, n_iter, converged)

@@ -1,0 +1,1 @@
+"""Choosing k: sweep it, gather evidence at each value, and weigh that evidence."""

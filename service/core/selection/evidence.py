@@ -1,0 +1,165 @@
+"""What the data says about each k: the usual scores, and three checks against chance."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from service.core.agreement import adjusted_rand, contingency
+from service.core.arrays import Doubles, Indices, Points
+from service.core.assignment import assign, packed, squared_table, tally
+from service.core.duplicates import count_distinct
+from service.core.run import Run
+from service.core.scores import calinski_harabasz, davies_bouldin, measure
+from service.core.seeding import Workspace
+from service.core.selection.sweep import Sweep
+from service.core.silhouette import EXACT_ROWS, silhouettes
+from service.core.summary import Summariser
+
+# The main sweep's sample holds about this many cells, within these numbers of rows.
+SAMPLE_CELLS, FEWEST_ROWS, MOST_ROWS = 600_000, EXACT_ROWS, 16_000
+CHECK_ROWS = EXACT_ROWS
+MAIN_WORK, HALF_WORK, CHECK_WORK = 1.5e8, 2.5e7, 1e7
+# References are many where they are cheap, for that is where they scatter most.
+REFERENCE_ROWS, FEWEST_REFERENCES, MOST_REFERENCES = 3000, 3, 20
+# The three stretches of the line between two centres that are compared, as a share of its length.
+WINDOW = 0.4
+
+
+class Evidence(NamedTuple):
+    k: int
+    inertia: float
+    silhouette: float | None = None
+    calinski_harabasz: float | None = None
+    davies_bouldin: float | None = None
+    gap: float = 0.0  # how much lower the log inertia is than that of uniform noise
+    gap_error: float = 0.0
+    stability: float | None = None  # how far fits to two halves of the rows agree
+    valley: float = 0.0  # how much sparser rows are between neighbouring centres, in standard errors
+
+
+def _uniform_like(points: Points, spread: Doubles, rng: np.random.Generator) -> Points:
+    """Uniform noise with the data's variance on each principal axis: of all one-peaked shapes, the easiest to cut."""
+    noise = rng.random((points.n, len(spread)), np.float32)
+    noise -= np.average(noise, 0, points.each_weight())
+    noise *= spread / np.sqrt(np.average(noise**2, 0, points.each_weight()))
+    return points.with_rows(noise)
+
+
+def _principal_spread(points: Points) -> Doubles:
+    """Standard deviations along the principal axes, relative to the largest."""
+    weights = points.each_weight()
+    offsets = (points.rows - np.average(points.rows.astype(np.float64), 0, weights)) * np.sqrt(weights)[:, None]
+    offsets /= np.abs(offsets).max() or 1
+    variances = np.linalg.eigvalsh(offsets.T @ offsets if points.d < points.n else offsets @ offsets.T)
+    spread: Doubles = (
+        np.sqrt(variances[variances > 1e-12 * variances[-1]] / variances[-1]) if variances[-1] else np.ones(1)
+    )
+    return spread
+
+
+def _valley_counts(centres: Doubles, held_out: Points) -> Doubles:
+    """The shortfall of rows midway between each centre and its nearest, and the variance of that count.
+
+    Rows are counted inside a cylinder around the line. That is a convex set, so a Gaussian or uniform cloud
+    is never sparser in its middle than at both ends; and they are held out, so no fit has shaped them.
+    """
+    gaps = squared_table(centres, centres, Run())
+    gaps[gaps == 0] = np.inf
+    first, second = np.unique(np.sort([np.arange(len(centres)), gaps.argmin(axis=1)], axis=0), axis=1)
+    squares = squared_table(held_out.rows, centres, Run())
+    along = (squares[:, first] - squares[:, second]) / (2 * gaps[first, second]) + 0.5
+    across = squares[:, first] - along**2 * np.nan_to_num(gaps[first, second], posinf=0)
+    labels = squares.argmin(axis=1)[:, None]
+    members = (labels == first) | (labels == second)
+    radius = 1.5 * (across * members).sum(axis=0) / np.maximum(members.sum(axis=0), 1)
+    inside = across <= radius + 1e-9 * squares[:, first]
+    weights = held_out.each_weight() / held_out.each_weight().mean()
+    windows = [inside & (np.abs(along - middle) < WINDOW / 2) for middle in (0, 0.5, 1)]
+    (left, between, right), variances = (
+        np.array([power @ window for window in windows]) for power in (weights, weights**2)
+    )
+    variance = np.where(left < right, variances[0], variances[2]) + variances[1]
+    return np.array([(np.minimum(left, right) - between).sum(), variance.sum()])
+
+
+class Study:
+    """Sweeps of the data, of its two halves, and of uniform references, kept so that the range can grow."""
+
+    def __init__(self, points: Points, fewest_rows: int, rng: np.random.Generator, run: Run) -> None:
+        size = max(fewest_rows, int(np.clip(SAMPLE_CELLS / (points.d + 20), FEWEST_ROWS, MOST_ROWS)))
+        self.n, self.sample = points.n, Summariser(points, rng, run).sample(size)
+        shuffled = rng.permutation(self.sample.n)
+        check_rows = max(CHECK_ROWS, fewest_rows // 2)
+        self._checked: Indices = np.sort(shuffled[:check_rows])
+        checked = self.sample.part(self._checked)
+        self.distinct = count_distinct(self.sample.rows, self.sample.n)
+
+        def sweep(rows: Points, work: float = CHECK_WORK) -> Sweep:
+            return Sweep(rows, work, rng.spawn(1)[0])
+
+        self._main = sweep(self.sample, MAIN_WORK)
+        self._halves = [sweep(self.sample.part(shuffled[half::2][:check_rows]), HALF_WORK) for half in (0, 1)]
+        # Few rows are easier to cut than many, so the data is compared with references at one size.
+        self._compared = sweep(checked) if checked.n < self.sample.n else self._main
+        spread, count = (
+            _principal_spread(checked),
+            np.clip(REFERENCE_ROWS // checked.n, FEWEST_REFERENCES, MOST_REFERENCES),
+        )
+        self._references = [
+            sweep(_uniform_like(checked, spread, rng), CHECK_WORK * FEWEST_REFERENCES / count) for _ in range(count)
+        ]
+        self._pairs = Workspace.of(checked, np.float64)
+
+    @property
+    def silhouette_rows(self) -> int:
+        return len(self._checked)
+
+    def examine(self, ks: Sequence[int], run: Run) -> list[Evidence]:
+        sweeps = list(dict.fromkeys([self._main, self._compared, *self._halves, *self._references]))
+
+        def solve(sweep: Sweep) -> None:
+            sweep.solve(ks, run.stage(0, 0))
+            if sweep is self._main or sweep in self._halves:
+                sweep.reconsider(run.stage(0.5, 0.5))
+
+        run.map(solve, sweeps)
+        widths = silhouettes(self._pairs, [self._main.cuts[k].labels[self._checked] for k in ks], run)
+        means = np.average(widths, 1, self._pairs.points.each_weight())
+        return run.map(lambda pair: self._evidence(*pair), list(zip(ks, means.tolist(), strict=True)))
+
+    def _evidence(self, k: int, silhouette: float) -> Evidence:
+        cut = self._main.cuts[k]
+        if k == 1:
+            return Evidence(k, cut.inertia)
+        evidence = Evidence(k, cut.inertia, **self._gap(k), **self._resampled(k))
+        if k >= self.n:
+            return evidence
+        means = tally(self.sample, cut.labels, cut.centres, Run()).means()
+        clusters, spreads = measure(self.sample, cut.labels, means, Run())
+        return evidence._replace(
+            silhouette=silhouette,
+            calinski_harabasz=calinski_harabasz(clusters, self.n),
+            davies_bouldin=davies_bouldin(means, spreads, Run()),
+        )
+
+    def _gap(self, k: int) -> dict[str, float]:
+        """After Tibshirani, Walther and Hastie."""
+
+        def fall(sweep: Sweep) -> float:
+            return float(np.log(max(sweep.cuts[k].inertia / (sweep.cuts[1].inertia or 1), 1e-30)))
+
+        by_chance = np.array([fall(reference) for reference in self._references])
+        error = by_chance.std(ddof=1) * np.sqrt(1 + 1 / len(by_chance))
+        return {"gap": float(by_chance.mean() - fall(self._compared)), "gap_error": float(error)}
+
+    def _resampled(self, k: int) -> dict[str, float]:
+        one, other = self._halves
+        labellings = [assign(self._pairs.points.rows, packed(half.cuts[k].centres), Run())[0] for half in self._halves]
+        shortfall, variance = _valley_counts(one.cuts[k].centres, other.points) + _valley_counts(
+            other.cuts[k].centres, one.points
+        )
+        return {
+            "stability": adjusted_rand(contingency(*labellings)),
+            "valley": float(shortfall / np.sqrt(variance or 1)),
+        }

@@ -1,0 +1,49 @@
+"""Sweeps a range of k, and widens it while the evidence points higher."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from service.core.arrays import Points
+from service.core.run import Run
+from service.core.selection.evidence import Evidence, Study
+from service.core.selection.verdict import Verdict, higher_k, judge
+
+USUAL_K_MAX = 10
+# Past the usual range these values are probed first; all are tried only up to just beyond the most promising.
+LADDER = (13, 17, 22, 28, 36, 46, 60, 77, 100, 128)
+# The range does not grow by itself to clusters of fewer distinct rows: it would only find the data's rounding.
+FEWEST_ROWS_PER_CLUSTER = 6
+SAMPLE_ROWS_PER_CLUSTER = 16
+
+
+class Selection(NamedTuple):
+    verdict: Verdict
+    scores: list[Evidence]
+    sampled_rows: int
+    silhouette_rows: int
+
+
+def select_k(points: Points, k_min: int, k_max: int | None, rng: np.random.Generator, run: Run) -> Selection:
+    """Weights must be positive, and there must be at least `k_min` distinct rows."""
+    top = k_max or max(USUAL_K_MAX, k_min + 4)
+    study = Study(points, SAMPLE_ROWS_PER_CLUSTER * top, rng, run)
+    # With a centre for every row no score is defined.
+    highest = max(min(k_min, study.distinct), min(study.distinct, points.n - 1))
+    k_min = min(k_min, highest)
+
+    def sweep(top: int, run: Run) -> list[Evidence]:
+        """Two more on each side, to see a knee at the end of the range."""
+        return study.examine(sorted({1, *range(max(1, k_min - 1), min(top + 2, highest) + 1)}), run)
+
+    rows = sweep(top, run.stage(0, 0.3 if k_max is None else 1))
+    ladder = [k for k in LADDER if top < k <= study.distinct // FEWEST_ROWS_PER_CLUSTER]
+    if k_max is None and ladder and not run.expired:
+        promising = higher_k([row for row in rows if row.k <= top], study.examine(ladder, run.stage(0.3, 0.6)))
+        if promising:
+            top = next((k for k in LADDER if k > promising), promising)
+            rows = sweep(top, run.stage(0.6, 1))
+    allowed = range(k_min, min(top, highest) + 1)
+    return Selection(
+        judge(rows, allowed), [row for row in rows if row.k in allowed], study.sample.n, study.silhouette_rows
+    )

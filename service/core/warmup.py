@@ -1,0 +1,94 @@
+"""Compiles every kernel, or loads it from the cache, so that no request has to."""
+
+import fcntl
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
+from itertools import product
+
+import numpy as np
+
+from service.core.arrays import Points
+from service.core.assignment import assign, packed, squared_table, tally
+from service.core.duplicates import count_distinct
+from service.core.kernels.compiler import CACHE_FOLDER
+from service.core.kernels.tiles import panel_of
+from service.core.line import best_on_line
+from service.core.lloyd import lloyd
+from service.core.minibatch import minibatch
+from service.core.run import Run
+from service.core.search import Allowance, climb
+from service.core.seeding import Workspace
+from service.core.silhouette import silhouettes
+
+Precision = type[np.floating]
+Step = Callable[[Precision], None]
+log = logging.getLogger(__name__)
+
+
+def _points(precision: Precision) -> Points:
+    return Points.of(np.random.default_rng(0).random((64, 2)).astype(precision))
+
+
+def _predicting(precision: Precision) -> None:
+    points, centres = _points(precision), np.eye(2)
+    assign(points.rows, packed(centres), Run())
+    squared_table(points.rows, centres, Run())
+    count_distinct(points.rows, 2)
+
+
+def _iterating(precision: Precision) -> None:
+    points, centres = _points(precision), np.eye(2)
+    tally(points, lloyd(points, centres, 2, 0, Run()).labels, centres, Run())
+    minibatch(points, centres, 1, 1, Run())
+
+
+def _searching(precision: Precision) -> None:
+    workspace, rng = Workspace.of(_points(precision), precision), np.random.default_rng(0)
+    climb(workspace, workspace.seed(2, "k-means++", rng)[0], Allowance(4, 4, 0, 0), rng, Run())
+    silhouettes(workspace, [np.arange(64, dtype=np.int32) % 2], Run())
+
+
+def _on_a_line(precision: Precision) -> None:
+    best_on_line(Points.of(np.arange(4, dtype=precision)[:, None]), 2, 100)
+
+
+def _packing(precision: Precision) -> None:
+    panel_of(np.eye(2), precision)
+
+
+def _run(steps: Sequence[Step]) -> None:
+    for step, precision in product(steps, (np.float32, np.float64)):
+        try:
+            step(precision)
+        except Exception:
+            if CACHE_FOLDER is None:
+                raise
+            log.warning("The kernel cache in %s is damaged; compiling again.", CACHE_FOLDER)
+            for cached in CACHE_FOLDER.rglob("*.nb[ic]"):
+                cached.unlink(missing_ok=True)
+            step(precision)
+
+
+def _run_locked(name: str, steps: Sequence[Step], *, wait: bool) -> bool:
+    with (CACHE_FOLDER / f"{name}.lock").open("w") if CACHE_FOLDER else nullcontext() as lock:
+        try:
+            if lock:
+                fcntl.flock(lock, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        except BlockingIOError:
+            return False
+        _run(steps)
+    return True
+
+
+def warm_up(groups: Mapping[str, Sequence[Step]]) -> None:
+    """Processes that start together share the work: each takes the groups that are free, then waits for the rest."""
+    _run_locked("shared", [_packing], wait=True)
+    busy = [name for name, steps in groups.items() if not _run_locked(name, steps, wait=False)]
+    for name in busy:
+        _run_locked(name, groups[name], wait=True)
+
+
+# Two processes that cache one kernel at once can garble its index, so each kernel belongs to one group's lock.
+PREDICTING = {"passes": [_predicting]}
+FITTING = {"search": [_searching], "passes": [_predicting, _iterating], "rest": [_on_a_line]}

@@ -1,0 +1,44 @@
+"""What can be known about a fit before it is queued: whether it can work at all, and how large it is."""
+
+import numpy as np
+
+from service.core.fitting import require_distinct, require_rows
+from service.core.run import Run
+from service.errors import InvalidInputError
+from service.jobs.execute import recipe_of, start_of
+from service.jobs.intake import Source
+from service.jobs.options import FitOptions, SelectOptions
+from service.storage.blobs import Blobs
+from service.tables.training import check_weights, prepare_training
+
+# Up to here, preparing the rows once more just to check them takes a few milliseconds.
+CHECKED_CELLS = 100_000
+# Multiply-adds of a job that ends within about a tenth of a second.
+SMALL_WORK = 5e9
+PASSES = {"fast": 10, "balanced": 40}
+
+
+def check(options: FitOptions | SelectOptions, source: Source, blobs: Blobs) -> None:
+    option, least_k = ("k", options.fixed_k or 1) if isinstance(options, FitOptions) else ("k_min", options.k_min)
+    recipe = recipe_of(options).resolved(source.stored["columns"])
+    for name, values in (("weights", options.weights), ("truth", options.truth)):
+        if values is not None and len(values) != source.n:
+            raise InvalidInputError(
+                "invalid_option", f"{name} has {len(values)} values for {source.n} rows. Give one for each row."
+            )
+    if options.weights is not None:
+        check_weights(np.array(options.weights), "weights")
+    require_rows(source.n, least_k, option)
+    if source.cells <= CHECKED_CELLS:
+        training = prepare_training(source.load(blobs), recipe, Run())
+        start_of(options, training, Run())
+        require_distinct(training.points, least_k, option)
+
+
+def is_small(options: FitOptions | SelectOptions, source: Source) -> bool:
+    k = options.fixed_k if isinstance(options, FitOptions) else options.k_max
+    if options.algorithm == "kmeans" and options.effort in PASSES:
+        passes = PASSES[options.effort] * (options.n_init or 1) * (1 if isinstance(options, FitOptions) and k else 10)
+    else:
+        passes = 100 * (options.n_init or 10) * (1 if options.algorithm == "lloyd" else 1000)
+    return passes * (source.cells + 20 * source.n) * (10 + (k or 10)) < SMALL_WORK

@@ -1,0 +1,48 @@
+"""The child processes of one server, apart from the pool so that they can be started before anything else loads."""
+
+import os
+from dataclasses import dataclass
+
+from joblib import cpu_count
+
+from service.jobs.worker import Worker
+from service.settings import Settings
+
+# The parent serves /predict, so its children give way to it, and large jobs to everything.
+SMALL_NICENESS, READER_NICENESS, LARGE_NICENESS = 2, 8, 12
+READERS = 2
+
+
+@dataclass(frozen=True)
+class Crew:
+    """The first of each kind starts at once; the others when they are needed."""
+
+    threads: int
+    small: list[Worker]
+    large: list[Worker]
+    readers: list[Worker]
+
+    @classmethod
+    def started(cls, settings: Settings, *, serving: bool) -> "Crew":
+        cores = cpu_count()  # respects a container's limit
+        threads = settings.threads or cores
+        os.environ.setdefault("POLARS_MAX_THREADS", str(threads))
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        slots = max(1, cores // 2) if settings.workers is None else settings.workers
+        crew = cls(
+            threads,
+            [Worker("small", threads, SMALL_NICENESS) for _ in range(min(slots, 1 + cores // 4))],
+            [Worker("large", threads, LARGE_NICENESS) for _ in range(slots)],
+            [Worker("reader", threads, READER_NICENESS) for _ in range(READERS * serving)],
+        )
+        for worker in crew.first:
+            worker.start()
+        return crew
+
+    @property
+    def first(self) -> list[Worker]:
+        return [*self.small[:1], *self.large[:1], *self.readers[:1]]
+
+    def kill(self) -> None:
+        for worker in (*self.small, *self.large, *self.readers):
+            worker.kill()

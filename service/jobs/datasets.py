@@ -1,0 +1,39 @@
+"""Stores rows as a dataset, or as one more part of one."""
+
+from service.core.run import Run
+from service.errors import InvalidInputError, listed
+from service.jobs.intake import Source
+from service.storage.blobs import Blobs
+from service.storage.row_files import StoredRows
+from service.tables.description import Column, describe
+from service.tables.rows import name_key
+
+
+def store_part(source: Source, blobs: Blobs, run: Run) -> tuple[StoredRows, list[Column]]:
+    columns = describe(source.load(blobs), run)
+    return source.kept(blobs, durably=True), columns
+
+
+def joined(whole: StoredRows, part: StoredRows) -> StoredRows:
+    """The dataset with one more part, whose columns must be the same, in any order and case."""
+    ours, theirs = ({name_key(name): name for name in rows["columns"]} for rows in (whole, part))
+    if whole["named"] != part["named"]:
+        kinds = (
+            "a table, but this part has no column names"
+            if whole["named"]
+            else "a matrix, but this part has column names"
+        )
+        raise InvalidInputError("columns_differ", f"The dataset is {kinds}. Send parts of one kind.")
+    if odd := [name for key, name in (ours | theirs).items() if key not in ours or key not in theirs]:
+        raise InvalidInputError(
+            "columns_differ",
+            f"Only one of the dataset and this part has {listed(odd)}. Give every part the same columns.",
+        )
+    return StoredRows(
+        keys=whole["keys"] + part["keys"],
+        sizes=whole["sizes"] + part["sizes"],
+        columns=whole["columns"],
+        named=whole["named"],
+        decimal=whole["decimal"] or part["decimal"],
+        notices=whole["notices"] + [notice for notice in part["notices"] if notice not in whole["notices"]],
+    )

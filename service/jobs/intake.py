@@ -1,0 +1,182 @@
+"""The one way in for rows: a request's bytes, query and form, to checked options and typed rows."""
+
+import hashlib
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from python_multipart.exceptions import FormParserError
+from python_multipart.multipart import Field, File, FormParser, parse_options_header
+
+from service.core.run import Run
+from service.errors import InvalidInputError, UnreadableError, quoted
+from service.jobs.options import FileOptions, from_text, validated
+from service.storage.blobs import Blobs
+from service.storage.row_files import StoredRows, read_files, write_draft
+from service.tables.readers.formats import gunzip, read
+from service.tables.readers.upload import Hints
+from service.tables.rows import Rows, Table, column_names, require_finite
+
+Options = TypeVar("Options", bound=FileOptions)
+Pairs = list[tuple[str, str]]
+MAX_FORM_FIELDS = 1000
+
+
+@dataclass(frozen=True)
+class Body:
+    """A request, with nothing of HTTP left in it. A large one's content is in a file."""
+
+    content: bytes | Path
+    content_type: str
+    gzipped: bool
+    query: Pairs
+    max_bytes: int
+
+    def unpacked(self) -> bytes:
+        content = self.content.read_bytes() if isinstance(self.content, Path) else self.content
+        return gunzip(content, self.max_bytes) if self.gzipped else content
+
+
+@dataclass(frozen=True)
+class Source:
+    """Rows, wherever they are: in memory, in a draft file, or else in the blob store."""
+
+    stored: StoredRows
+    rows: Rows | None = None
+    draft: Path | None = None
+
+    @classmethod
+    def of(cls, rows: Rows) -> "Source":
+        table = rows if isinstance(rows, Table) else None
+        decimal, notices = (table.decimal, list(table.notices)) if table else (None, [])
+        return cls(
+            StoredRows(
+                keys=[],
+                sizes=[len(rows)],
+                columns=column_names(rows),
+                named=bool(table),
+                decimal=decimal,
+                notices=notices,
+            ),
+            rows,
+        )
+
+    @property
+    def n(self) -> int:
+        return sum(self.stored["sizes"])
+
+    @property
+    def cells(self) -> int:
+        return self.n * len(self.stored["columns"])
+
+    def load(self, blobs: Blobs) -> Rows:
+        if self.rows is not None:
+            return self.rows
+        return read_files(
+            [self.draft] if self.draft else [blobs.local(key) for key in self.stored["keys"]], self.stored
+        )
+
+    def drafted(self, blobs: Blobs) -> "Source":
+        """In a file, where another process can get at the rows without a copy."""
+        return self if self.rows is None else Source(self.stored, draft=write_draft(blobs, self.rows))
+
+    def kept(self, blobs: Blobs, *, durably: bool) -> StoredRows:
+        draft = self.drafted(blobs).draft
+        return self.stored if draft is None else {**self.stored, "keys": [blobs.keep(draft, durably=durably)]}
+
+    def digest(self) -> str:
+        """Of a draft's rows, however they were sent; a dataset is known by its id."""
+        if self.draft is None:
+            return ""
+        with self.draft.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def split_form(content: bytes, content_type: str) -> tuple[bytes, Pairs]:
+    """A multipart body's file, and its other fields."""
+    files: list[File] = []
+    fields: list[Field] = []
+    ended: list[bool] = []
+
+    def add_field(field: Field) -> None:
+        fields.append(field)
+        if len(fields) > MAX_FORM_FIELDS:
+            raise InvalidInputError(
+                "invalid_option", f"The form has over {MAX_FORM_FIELDS} fields. Send a long list as JSON in one field."
+            )
+
+    def add_file(file: File) -> None:
+        files.append(file)
+        if len(files) > 1:
+            raise InvalidInputError(
+                "invalid_data", "The form has several files. Send one; a dataset can take more as parts."
+            )
+
+    try:
+        boundary = parse_options_header(content_type)[1].get(b"boundary")
+        config = {"MAX_MEMORY_FILE_SIZE": len(content)}
+        FormParser(
+            "multipart/form-data", add_field, add_file, lambda: ended.append(True), boundary, config=config
+        ).write(content)
+        pairs = [((field.field_name or b"").decode(), field.value or b"") for field in fields]
+        inline = [value for name, value in pairs if name in ("file", "data")]
+        options = [(name, value.decode()) for name, value in pairs if name not in ("file", "data")]
+    except (FormParserError, UnicodeError):
+        ended.clear()
+    if not ended:
+        raise UnreadableError(
+            "invalid_form",
+            "The body is not a whole multipart form. With curl, use -F file=@rows.csv and set no Content-Type.",
+        )
+    return files[0].file_object.getvalue() if files else b"".join(inline[:1]), options  # type: ignore[attr-defined]
+
+
+def options_from(pairs: Pairs, model: type[FileOptions]) -> dict[str, Any]:
+    texts = defaultdict(list)
+    for name, text in pairs:
+        texts[name].append(text)
+    # A web form sends its empty fields too. An empty list of markers means something, though.
+    return {
+        name: from_text(model, name, values)
+        for name, values in texts.items()
+        if any(values) or name == "missing_values"
+    }
+
+
+def read_body(body: Body, model: type[Options]) -> tuple[Options, Rows | None]:
+    content, media_type, pairs = body.unpacked(), body.content_type.partition(";")[0].strip().lower(), body.query
+    if media_type == "multipart/form-data":
+        # Browsers guess a file's type from its name, so its content is the better witness.
+        (content, fields), media_type = split_form(content, body.content_type), ""
+        pairs = pairs + fields
+    values, hints = {}, Hints(body.max_bytes)
+    if pairs:
+        values = options_from(pairs, model)
+        of_file = validated(FileOptions, {name: values[name] for name in FileOptions.model_fields if name in values})
+        hints = Hints(body.max_bytes, **vars(of_file))
+    rows, beside = read(content, media_type, hints)
+    if values and (clashes := [name for name in values if beside.get(name, values[name]) != values[name]]):
+        raise InvalidInputError(
+            "invalid_option", f"{quoted(clashes[0])} has one value in the body and another beside it. Give it once."
+        )
+    options = validated(model, beside | values)
+    has_dataset = getattr(options, "dataset_id", None) is not None
+    if has_dataset == (rows is not None):
+        remedy = (
+            "Send rows or a dataset_id, not both."
+            if has_dataset
+            else "The request has no rows. Send data, a file or a dataset_id."
+        )
+        raise InvalidInputError("invalid_data" if has_dataset else "no_rows", remedy)
+    fills_gaps = getattr(options, "missing", None) in ("impute", "drop")
+    if rows is not None and not isinstance(rows, Table) and not fills_gaps:
+        require_finite(rows)
+    return options, rows
+
+
+def receive(body: Body, model: type[Options], blobs: Blobs, run: Run) -> tuple[Options, Source | None]:
+    """For a thread or another process. Rows that came as a file, or packed, go back as a file."""
+    options, rows = read_body(body, model)
+    source = None if rows is None else Source.of(rows)
+    return options, source.drafted(blobs) if source and isinstance(body.content, Path) else source

@@ -1,0 +1,152 @@
+"""Moves jobs from the queue through worker processes: a thread for each, and one that keeps house."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from functools import partial
+
+from service import logs
+from service.errors import ClusterdError, UnavailableError, explained, unexpected
+from service.jobs.crew import Crew
+from service.jobs.execute import execute
+from service.jobs.worker import StoppedError, Worker, WorkerDiedError
+from service.settings import Settings
+from service.storage.queue import Claim, Lane
+from service.storage.results import NewModel, Result
+from service.storage.store import Store
+
+log = logging.getLogger(__name__)
+
+# How soon a job from another replica is noticed; our own wake a thread at once.
+POLL_SECONDS = 0.25
+SWEEP_SECONDS = 600
+
+
+class Pool:
+    """`on_end` is called with a job's id when this pool is done with it."""
+
+    def __init__(
+        self, store: Store, crew: Crew, settings: Settings, on_end: Callable[[str], None] = lambda job_id: None
+    ) -> None:
+        self._store, self._settings, self._on_end = store, settings, on_end
+        self._lanes: dict[Lane, list[Worker]] = {"small": crew.small, "large": crew.large}
+        self._wake = {worker: threading.Event() for workers in self._lanes.values() for worker in workers}
+        self._busy: set[Worker] = set()
+        self._closing, self._give_up_at = threading.Event(), float("inf")
+        slots = [partial(self._serve, lane, worker) for lane, workers in self._lanes.items() for worker in workers]
+        self._threads = [threading.Thread(target=target, daemon=True) for target in (*slots, self._keep_house)]
+
+    def start(self) -> None:
+        for thread in self._threads:
+            thread.start()
+
+    def wake(self, lane: Lane) -> None:
+        """Tells the first idle worker of a lane that a job has come."""
+        for worker in self._lanes[lane]:
+            self._wake[worker].set()
+            if worker not in self._busy:
+                return
+
+    def stop(self, grace_seconds: float) -> None:
+        """Takes no more jobs. Those that do not end within the grace go back to the queue, for whoever is next."""
+        self._give_up_at = time.monotonic() + grace_seconds
+        self._closing.set()
+
+    def join(self) -> None:
+        for event in self._wake.values():
+            event.set()
+        for thread in self._threads:
+            thread.join()
+
+    def _serve(self, lane: Lane, worker: Worker) -> None:
+        ahead = self._lanes[lane][: self._lanes[lane].index(worker)]
+        while not self._closing.is_set():
+            self._wake[worker].clear()
+            try:
+                # A worker gets a job only when it is warm, and is started only when those ahead of it are busy.
+                if self._busy.issuperset(ahead):
+                    worker.warm_up(lambda _: not self._closing.is_set())
+                    if claim := self._store.queue.claim(lane):
+                        self._carry_out(claim, worker)
+                        continue
+            except (StoppedError, UnavailableError):
+                pass
+            except Exception:
+                log.exception("The %s lane could not take or record a job; it will try again.", lane)
+            self._wake[worker].wait(POLL_SECONDS)
+
+    def _carry_out(self, claim: Claim, worker: Worker) -> None:
+        self._busy.add(worker)
+        started = time.monotonic()
+        try:
+            with logs.context(job_id=claim.id):
+                ending = self._attempt(claim, worker)
+                log.info(
+                    "Job %s",
+                    ending,
+                    extra={
+                        "fields": {
+                            "kind": claim.kind,
+                            "attempt": claim.attempt,
+                            "seconds": round(time.monotonic() - started, 3),
+                        }
+                    },
+                )
+        finally:
+            self._busy.discard(worker)
+            self._on_end(claim.id)
+
+    def _attempt(self, claim: Claim, worker: Worker) -> str:
+        queue, blobs = self._store.queue, self._store.blobs
+        outcome: Result | ClusterdError
+        try:
+            outcome = worker.call(
+                partial(execute, claim.kind, claim.options, claim.rows, blobs), partial(self._keep_going, claim)
+            )
+        except (WorkerDiedError, StoppedError) as error:
+            queue.release(claim, crashed=isinstance(error, WorkerDiedError))
+            return "crashed" if isinstance(error, WorkerDiedError) else "stopped"
+        except ClusterdError as error:
+            outcome = error
+        try:
+            recorded = self._finish(claim, outcome)
+        except OSError as error:  # no room for the result's row; deleting its file makes room to say so
+            self._discard(outcome)
+            outcome = explained(error) or unexpected()
+            recorded = self._finish(claim, outcome)
+        if recorded is False:
+            self._discard(outcome)
+        return "lost" if not recorded else "failed" if isinstance(outcome, ClusterdError) else "succeeded"
+
+    def _discard(self, outcome: Result | ClusterdError) -> None:
+        if isinstance(outcome, NewModel):
+            self._store.blobs.delete([outcome.artifact.key])
+
+    def _finish(self, claim: Claim, outcome: Result | ClusterdError) -> bool | None:
+        """Waits out a database that is restarting. None if it is not known whether the result was recorded."""
+        in_doubt = False
+        while not in_doubt or time.monotonic() < self._give_up_at:
+            try:
+                return self._store.queue.finish(claim, outcome) or (None if in_doubt else False)
+            except UnavailableError:
+                in_doubt = True  # the commit may have landed, with only its answer lost
+                time.sleep(POLL_SECONDS)
+        return None
+
+    def _keep_going(self, claim: Claim, progress: float) -> bool:
+        try:
+            return time.monotonic() < self._give_up_at and self._store.queue.heartbeat(claim, progress)
+        except (UnavailableError, OSError):
+            return True  # the work is still good, and fencing protects the result
+
+    def _keep_house(self) -> None:
+        next_sweep = time.monotonic()
+        while not self._closing.wait(self._settings.lease_seconds / 4):
+            try:
+                self._store.queue.reclaim(time.time())
+                if time.monotonic() >= next_sweep:
+                    self._store.sweep(self._settings.job_retention_seconds)
+                    next_sweep = time.monotonic() + min(SWEEP_SECONDS, self._settings.job_retention_seconds)
+            except Exception:
+                log.exception("Housekeeping failed; it will run again.")

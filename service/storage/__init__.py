@@ -1,0 +1,1 @@
+"""What outlives a process: database rows, and the files that they name."""

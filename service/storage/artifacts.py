@@ -1,0 +1,49 @@
+"""A model's file: a versioned dict of builtins and plain arrays, which loads with NumPy and joblib alone."""
+
+import hashlib
+import io
+from typing import Any, NamedTuple
+
+import joblib
+
+from service.errors import InternalError
+from service.storage.blobs import Blobs
+
+FORMAT_VERSION = 1
+
+
+class ArtifactRef(NamedTuple):
+    key: str
+    sha256: str
+    size: int
+
+
+def dumps(content: dict[str, Any]) -> memoryview:
+    buffer = io.BytesIO()
+    joblib.dump({"format": "clusterd-model", "version": FORMAT_VERSION} | content, buffer)
+    return buffer.getbuffer()
+
+
+def save(blobs: Blobs, content: dict[str, Any]) -> ArtifactRef:
+    data = dumps(content)
+    with blobs.draft("model", ".joblib") as draft:
+        draft.write_bytes(data)
+        return ArtifactRef(blobs.keep(draft), hashlib.sha256(data).hexdigest(), len(data))
+
+
+def load(blobs: Blobs, ref: ArtifactRef) -> dict[str, Any]:
+    """Unpickles only the very bytes that match the database's digest."""
+    try:
+        data = blobs.local(ref.key).read_bytes()
+    except FileNotFoundError:
+        data = b""
+    if hashlib.sha256(data).hexdigest() != ref.sha256:
+        raise InternalError(
+            "artifact_damaged",
+            f"The model's artifact, {ref.key}, is damaged or missing. Restore it from a backup, or fit the model again.",
+        )
+    content: dict[str, Any] = joblib.load(io.BytesIO(data))
+    if content.pop("version") > FORMAT_VERSION:
+        raise InternalError("artifact_too_new", "A later version of clusterd wrote this model. Upgrade this server.")
+    del content["format"]
+    return content

@@ -1,0 +1,233 @@
+"""One tenant's models, aliases, k-selections and datasets. Another tenant's are simply not found."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from service.errors import ConflictError, NotFoundError, listed, quoted
+from service.storage.artifacts import ArtifactRef
+from service.storage.blobs import Blobs
+from service.storage.database import Database
+from service.storage.ids import new_id, timestamp
+from service.storage.results import ModelHead, NewModel, Result
+from service.storage.row_files import StoredRows
+from service.storage.schema import aliases, datasets, jobs, models, selections
+
+Record = sa.Row[*tuple[Any, ...]]
+Page = tuple[Sequence[Record], str | None]
+
+_ARTIFACT = models.c.artifact_key, models.c.artifact_sha256, models.c.artifact_size
+
+
+def not_found(what: str, key: str) -> NotFoundError:
+    return NotFoundError(
+        f"{what}_not_found", f"There is no {what} {quoted(key)}. It may have been deleted; check the id."
+    )
+
+
+def one(
+    connection: sa.Connection, query: sa.Executable, what: str, key: str, parameters: dict[str, str] | None = None
+) -> Record:
+    # PostgreSQL refuses even to look for text with a NUL in it.
+    record = None if "\0" in key else connection.execute(query, parameters).first()
+    if record is None:
+        raise not_found(what, key)
+    return record
+
+
+def page(database: Database, query: sa.Select[Any], key: sa.Column[str], limit: int, cursor: str | None) -> Page:
+    """Newest first."""
+    with database.reading() as connection:
+        records = connection.execute(
+            (query.where(key < cursor) if cursor else query).order_by(key.desc()).limit(limit + 1)
+        ).all()
+    return records[:limit], records[limit - 1]._mapping[key] if len(records) > limit else None
+
+
+def insert_result(connection: sa.Connection, tenant: str, result: Result) -> None:
+    values: dict[str, Any] = {"id": result.id, "tenant": tenant, "document": result.document}
+    if isinstance(result, NewModel):
+        values |= {"summary": result.summary, "cluster_names": list(result.cluster_names.items())}
+        values |= {column.name: value for column, value in zip(_ARTIFACT, result.artifact, strict=True)}
+    connection.execute((models if isinstance(result, NewModel) else selections).insert(), values)
+
+
+@dataclass(frozen=True)
+class Catalog:
+    database: Database
+    blobs: Blobs
+    tenant: str
+
+    def _is_model(self, name: str) -> sa.ColumnElement[bool]:
+        """`name` is an id or an alias."""
+        target = (
+            sa.select(aliases.c.model_id)
+            .where(aliases.c.tenant == self.tenant, aliases.c.name == name)
+            .scalar_subquery()
+        )
+        return (models.c.tenant == self.tenant) & (models.c.id == sa.func.coalesce(target, name))
+
+    def _owns(self, table: sa.Table, key: str) -> sa.ColumnElement[bool]:
+        return (table.c.tenant == self.tenant) & (table.c.id == key)
+
+    def _read(self, query: sa.Executable, what: str, key: str) -> Record:
+        with self.database.reading() as connection:
+            return one(connection, query, what, key)
+
+    def model_head(self, name: str) -> ModelHead:
+        found = self._read(
+            sa.select(models.c.id, models.c.cluster_names, *_ARTIFACT).where(self._is_model(name)), "model", name
+        )
+        return ModelHead(found.id, dict(found.cluster_names), ArtifactRef(*found[2:]))
+
+    def model_document(self, name: str) -> bytes:
+        return bytes(self._read(sa.select(models.c.document).where(self._is_model(name)), "model", name).document)
+
+    def models(self, limit: int, cursor: str | None) -> Page:
+        return page(
+            self.database,
+            sa.select(models.c.id, models.c.summary).where(models.c.tenant == self.tenant),
+            models.c.id,
+            limit,
+            cursor,
+        )
+
+    def add_model(self, model: NewModel) -> None:
+        with self.database.writing() as connection:
+            insert_result(connection, self.tenant, model)
+
+    def rename_model(self, name: str, edit: Callable[[bytes], tuple[bytes, dict[str, Any], dict[int, str]]]) -> bytes:
+        """`edit` turns the document into a new one, with its summary and cluster names."""
+        with self.database.writing() as connection:
+            found = one(
+                connection,
+                sa.select(models.c.id, models.c.document).where(self._is_model(name)).with_for_update(),
+                "model",
+                name,
+            )
+            document, summary, names = edit(bytes(found.document))
+            connection.execute(
+                models.update()
+                .where(models.c.id == found.id)
+                .values(document=document, summary=summary, cluster_names=list(names.items()))
+            )
+        return document
+
+    def delete_model(self, name: str) -> ArtifactRef:
+        with self.database.writing() as connection:
+            found = one(
+                connection,
+                sa.select(models.c.id, *_ARTIFACT).where(self._is_model(name)).with_for_update(),
+                "model",
+                name,
+            )
+            if users := connection.scalars(sa.select(aliases.c.name).where(aliases.c.model_id == found.id)).all():
+                raise ConflictError(
+                    "model_in_use",
+                    f"The model is behind the alias {listed(users)}. Point that elsewhere, or delete it, first.",
+                )
+            connection.execute(models.delete().where(models.c.id == found.id))
+        self._forget([found.artifact_key])
+        return ArtifactRef(*found[1:])
+
+    def _forget(self, keys: list[str]) -> None:
+        self.blobs.delete(keys)
+        self.database.forget_deleted()
+
+    def _is_alias(self, name: str) -> sa.ColumnElement[bool]:
+        return (aliases.c.tenant == self.tenant) & (aliases.c.name == name)
+
+    def alias(self, name: str) -> Record:
+        return self._read(aliases.select().where(self._is_alias(name)), "alias", name)
+
+    def aliases(self, limit: int, cursor: str | None) -> Page:
+        return page(
+            self.database, aliases.select().where(aliases.c.tenant == self.tenant), aliases.c.name, limit, cursor
+        )
+
+    def set_alias(self, name: str, model: str) -> Record:
+        with self.database.writing() as connection:
+            target = one(
+                connection, sa.select(models.c.id).where(self._is_model(model)).with_for_update(), "model", model
+            ).id
+            previous = sa.case((aliases.c.model_id == target, aliases.c.previous_model_id), else_=aliases.c.model_id)
+            changes = {"model_id": target, "updated_at": timestamp()}
+            insert = self.database.upsert(aliases).values(tenant=self.tenant, name=name, **changes)
+            upsert = insert.on_conflict_do_update(
+                index_elements=["tenant", "name"], set_=changes | {"previous_model_id": previous}
+            )
+            return connection.execute(upsert.returning(aliases)).one()
+
+    def delete_alias(self, name: str) -> None:
+        with self.database.writing() as connection:
+            one(connection, aliases.delete().where(self._is_alias(name)).returning(aliases.c.name), "alias", name)
+
+    def selection_document(self, key: str) -> bytes:
+        return bytes(
+            self._read(sa.select(selections.c.document).where(self._owns(selections, key)), "selection", key).document
+        )
+
+    def delete_selection(self, key: str) -> None:
+        with self.database.writing() as connection:
+            one(
+                connection,
+                selections.delete().where(self._owns(selections, key)).returning(selections.c.id),
+                "selection",
+                key,
+            )
+
+    def dataset(self, key: str) -> Record:
+        return self._read(datasets.select().where(self._owns(datasets, key)), "dataset", key)
+
+    def dataset_rows(self, key: str) -> StoredRows:
+        rows: StoredRows = self._read(sa.select(datasets.c.rows).where(self._owns(datasets, key)), "dataset", key).rows
+        return rows
+
+    def datasets(self, limit: int, cursor: str | None) -> Page:
+        return page(
+            self.database, datasets.select().where(datasets.c.tenant == self.tenant), datasets.c.id, limit, cursor
+        )
+
+    def add_dataset(self, name: str | None, rows: StoredRows, columns: object) -> Record:
+        values = {
+            "id": new_id("data"),
+            "tenant": self.tenant,
+            "name": name,
+            "created_at": timestamp(),
+            "n_parts": 1,
+            "rows": rows,
+            "columns": columns,
+        }
+        with self.database.writing() as connection:
+            return connection.execute(datasets.insert().returning(datasets), values).one()
+
+    def grow_dataset(self, key: str, grow: Callable[[Record], tuple[StoredRows, object]]) -> Record:
+        """`grow` gives the rows and columns that follow from the dataset as it stands; other parts wait."""
+        with self.database.writing() as connection:
+            rows, columns = grow(
+                one(connection, datasets.select().where(self._owns(datasets, key)).with_for_update(), "dataset", key)
+            )
+            update = (
+                datasets.update()
+                .where(datasets.c.id == key)
+                .values(rows=rows, columns=columns, n_parts=len(rows["keys"]))
+            )
+            return connection.execute(update.returning(datasets)).one()
+
+    def delete_dataset(self, key: str) -> None:
+        with self.database.writing() as connection:
+            found = one(
+                connection,
+                datasets.delete().where(self._owns(datasets, key)).returning(datasets.c.rows),
+                "dataset",
+                key,
+            )
+            if users := connection.scalars(
+                sa.select(jobs.c.id).where(jobs.c.status.in_(["queued", "running"]), jobs.c.dataset_id == key)
+            ).all():
+                raise ConflictError(
+                    "dataset_in_use", f"Job {listed(users, 2)} still needs this dataset. Wait for it, or cancel it."
+                )
+        self._forget(found.rows["keys"])

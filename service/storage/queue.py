@@ -1,0 +1,214 @@
+"""The jobs table as a queue. Each change of state is one guarded statement.
+
+    queued -> running -> succeeded | failed        cancelled: from queued or running
+       ^---------'  a worker died or left; the third death fails the job
+
+A claim raises the attempt number, and every later write must match it. So a worker that comes back after
+its lease has lapsed changes nothing.
+"""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, get_args
+
+import sqlalchemy as sa
+
+from service.errors import BusyError, ClusterdError, InternalError, InvalidInputError
+from service.storage.blobs import Blobs
+from service.storage.catalog import Page, Record, insert_result, one, page
+from service.storage.database import Database
+from service.storage.results import Result
+from service.storage.row_files import StoredRows
+from service.storage.schema import datasets, jobs
+
+Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+Kind = Literal["fit", "k-selection"]
+Lane = Literal["small", "large"]
+
+UNFINISHED: tuple[Status, ...] = ("queued", "running")
+MOST_CRASHES = 3
+CRASHED = InternalError(
+    "job_crashed",
+    f"The job's worker died {MOST_CRASHES} times, most likely for lack of memory. Send fewer rows, or give the server more.",
+)
+
+_VISIBLE = [column for column in jobs.c if column.name not in ("rows", "options")]
+# Statements on a small fit's path are built once: building one takes longer than running it.
+_UNFINISHED_COUNT = sa.select(sa.func.count()).where(
+    jobs.c.tenant == sa.bindparam("owner"), jobs.c.status.in_(UNFINISHED)
+)
+_OLDEST = (
+    sa.select(jobs.c.id)
+    .where(jobs.c.status == "queued", jobs.c.lane == sa.bindparam("in_lane"))
+    .order_by(jobs.c.id)
+    .limit(1)
+)
+_CLAIM = (
+    jobs.update()
+    .where(jobs.c.id == _OLDEST.with_for_update(skip_locked=True).scalar_subquery(), jobs.c.status == "queued")
+    .values(status="running", attempt=jobs.c.attempt + 1, progress=0)
+    .returning(*(jobs.c[name] for name in ("id", "attempt", "tenant", "kind", "options", "rows", "owns_rows")))
+)
+_IS_CLAIMED = (
+    (jobs.c.id == sa.bindparam("job")) & (jobs.c.attempt == sa.bindparam("claim")) & (jobs.c.status == "running")
+)
+_FENCED = jobs.update().where(_IS_CLAIMED)
+_GET = sa.select(*_VISIBLE).where(jobs.c.id == sa.bindparam("job"), jobs.c.tenant == sa.bindparam("owner"))
+
+
+class NewJob(NamedTuple):
+    id: str
+    tenant: str
+    kind: Kind
+    lane: Lane
+    options: str
+    rows: StoredRows
+    dataset_id: str | None
+    idempotency_key: str | None
+    fingerprint: str | None
+
+
+class Claim(NamedTuple):
+    id: str
+    attempt: int
+    tenant: str
+    kind: Kind
+    options: str
+    rows: StoredRows
+    owns_rows: bool
+
+    @property
+    def fence(self) -> dict[str, object]:
+        return {"job": self.id, "claim": self.attempt}
+
+
+def _ending(status: Status, error: ClusterdError | None = None) -> dict[str, Any]:
+    problem = error and {"kind": type(error).__name__, "code": error.code, "detail": error.detail}
+    return {"status": status, "finished_at": time.time(), "error": problem, "rows": None, "options": None}
+
+
+@dataclass(frozen=True)
+class Queue:
+    database: Database
+    blobs: Blobs
+    most_unfinished: int
+    lease_seconds: float
+
+    def submit(self, job: NewJob) -> str:
+        """Returns the job's id, which is an earlier job's if this repeats its idempotency key."""
+        values = job._asdict() | {
+            "status": "queued",
+            "progress": 0,
+            "created_at": time.time(),
+            "attempt": 0,
+            "crashes": 0,
+        }
+        try:
+            with self.database.writing() as connection:
+                if earlier := self._repeated(connection, job):
+                    return earlier
+                if connection.execute(_UNFINISHED_COUNT, {"owner": job.tenant}).scalar_one() >= self.most_unfinished:
+                    raise BusyError(
+                        "queue_full",
+                        f"{self.most_unfinished} of your jobs are waiting or running, which is the limit. Try again when some have ended.",
+                    )
+                if job.dataset_id:  # holds off a delete, which refuses once this job is there
+                    one(
+                        connection,
+                        sa.select(datasets.c.id).where(datasets.c.id == job.dataset_id).with_for_update(read=True),
+                        "dataset",
+                        job.dataset_id,
+                    )
+                connection.execute(jobs.insert(), values | {"owns_rows": not job.dataset_id})
+        except sa.exc.IntegrityError:  # another replica took the same key at the same moment
+            return self.submit(job)
+        return job.id
+
+    @staticmethod
+    def _repeated(connection: sa.Connection, job: NewJob) -> str | None:
+        if job.idempotency_key is None:
+            return None
+        same_key = (jobs.c.tenant == job.tenant) & (jobs.c.idempotency_key == job.idempotency_key)
+        earlier = connection.execute(sa.select(jobs.c.id, jobs.c.fingerprint).where(same_key)).first()
+        if earlier and earlier.fingerprint != job.fingerprint:
+            raise InvalidInputError(
+                "idempotency_key_reused",
+                "This Idempotency-Key was used for another request. Use a new key for each different one.",
+            )
+        return str(earlier.id) if earlier else None
+
+    def get(self, tenant: str, job_id: str) -> Record:
+        with self.database.reading() as connection:
+            return one(connection, _GET, "job", job_id, {"job": job_id, "owner": tenant})
+
+    def page(self, tenant: str, status: Status | None, limit: int, cursor: str | None) -> Page:
+        query = sa.select(*_VISIBLE).where(jobs.c.tenant == tenant)
+        return page(self.database, query.where(jobs.c.status == status) if status else query, jobs.c.id, limit, cursor)
+
+    def counts(self) -> dict[Status, int]:
+        with self.database.reading() as connection:
+            counted = connection.execute(sa.select(jobs.c.status, sa.func.count()).group_by(jobs.c.status)).all()
+        return dict.fromkeys(get_args(Status), 0) | {status: count for status, count in counted}
+
+    def claim(self, lane: Lane) -> Claim | None:
+        with self.database.writing() as connection:
+            claimed = connection.execute(
+                _CLAIM, {"in_lane": lane, "lease_until": time.time() + self.lease_seconds}
+            ).first()
+        return Claim(*claimed) if claimed else None
+
+    def heartbeat(self, claim: Claim, progress: float) -> bool:
+        """Renews the lease. False if the job was cancelled, or is no longer this worker's."""
+        with self.database.writing() as connection:
+            return bool(
+                connection.execute(
+                    _FENCED, claim.fence | {"progress": progress, "lease_until": time.time() + self.lease_seconds}
+                ).rowcount
+            )
+
+    def finish(self, claim: Claim, outcome: Result | ClusterdError) -> bool:
+        """Records the result and the job's end together. False if the job is no longer this worker's."""
+        ending = (
+            _ending("failed", outcome)
+            if isinstance(outcome, ClusterdError)
+            else _ending("succeeded") | {"progress": 1, "result_id": outcome.id}
+        )
+        with self.database.writing() as connection:
+            is_ours = bool(connection.execute(_FENCED, claim.fence | ending).rowcount)
+            if is_ours and not isinstance(outcome, ClusterdError):
+                insert_result(connection, claim.tenant, outcome)
+        if is_ours and claim.owns_rows:
+            self.blobs.delete(claim.rows["keys"])
+        return is_ours
+
+    def cancel(self, tenant: str, job_id: str) -> Record:
+        """A job that has ended stays as it is. The worker of a running one learns of it at its next heartbeat."""
+        self.get(tenant, job_id)
+        self._end((jobs.c.id == job_id) & jobs.c.status.in_(UNFINISHED), _ending("cancelled"))
+        return self.get(tenant, job_id)
+
+    def release(self, claim: Claim, *, crashed: bool) -> None:
+        self._requeue(_IS_CLAIMED.params(claim.fence), crashed=crashed)
+
+    def reclaim(self, lapsed_before: float) -> None:
+        """Takes back the jobs of workers that have stopped renewing their leases."""
+        self._requeue((jobs.c.status == "running") & (jobs.c.lease_until < lapsed_before), crashed=True)
+
+    def _requeue(self, which: sa.ColumnElement[bool], *, crashed: bool) -> None:
+        has_chances = jobs.c.crashes + int(crashed) < MOST_CRASHES
+        with self.database.writing() as connection:
+            connection.execute(
+                jobs.update()
+                .where(which, has_chances)
+                .values(status="queued", progress=0, crashes=jobs.c.crashes + int(crashed))
+            )
+        self._end(which & ~has_chances, _ending("failed", CRASHED))
+
+    def _end(self, which: sa.ColumnElement[bool], ending: dict[str, Any]) -> None:
+        with self.database.writing() as connection:
+            ended: Sequence[Record] = connection.execute(
+                sa.select(jobs.c.id, jobs.c.rows, jobs.c.owns_rows).where(which).with_for_update()
+            ).all()
+            connection.execute(jobs.update().where(jobs.c.id.in_([job.id for job in ended])).values(ending))
+        self.blobs.delete(key for job in ended if job.owns_rows for key in job.rows["keys"])

@@ -1,0 +1,29 @@
+"""What passes between the database and worker processes, which never touch it themselves."""
+
+from typing import Any, NamedTuple
+
+from service.storage.artifacts import ArtifactRef
+
+
+class ModelHead(NamedTuple):
+    """What it takes to find a model's artifact, and what may have changed since that was written."""
+
+    id: str
+    cluster_names: dict[int, str]
+    artifact: ArtifactRef
+
+
+class NewModel(NamedTuple):
+    id: str
+    summary: dict[str, Any]
+    cluster_names: dict[int, str]
+    artifact: ArtifactRef
+    document: bytes
+
+
+class NewSelection(NamedTuple):
+    id: str
+    document: bytes
+
+
+Result = NewModel | NewSelection

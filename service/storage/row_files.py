@@ -1,0 +1,63 @@
+"""Rows on disk, which is how they pass between processes: .npy for a matrix, Arrow IPC for a table."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from typing_extensions import TypedDict
+
+from service.errors import InternalError, Notice
+from service.storage.blobs import Blobs
+from service.tables.roles import as_text
+from service.tables.rows import DecimalMark, Rows, Table, as_columns, name_key
+
+
+class StoredRows(TypedDict):
+    """What a job or a dataset records of its rows."""
+
+    keys: list[str]
+    sizes: list[int]  # the rows of each file
+    columns: list[str]
+    named: bool
+    decimal: DecimalMark | None
+    notices: list[Notice]
+
+
+def write_draft(blobs: Blobs, rows: Rows) -> Path:
+    with blobs.draft("rows", ".arrow" if isinstance(rows, Table) else ".npy") as draft:
+        if isinstance(rows, Table):
+            rows.frame.write_ipc(draft)
+        else:
+            with draft.open("wb") as file:  # not np.save, whose error on a full disk has no errno
+                np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(rows))
+                file.write(rows.data)
+        return draft
+
+
+def _stack(frames: Sequence[pl.DataFrame], columns: list[str]) -> pl.DataFrame:
+    """Parts may differ in their columns' order and case, and one may hold text where the others hold numbers."""
+    by_key = [{name_key(column.name): column for column in frame} for frame in frames]
+    stacked = []
+    for name in columns:
+        parts = [part[name_key(name)].alias(name) for part in by_key]
+        types = {part.dtype for part in parts if part.null_count() < len(part)}
+        dtype = pl.String if pl.String in types else pl.Int64 if types == {pl.Int64} else pl.Float64
+        stacked.append(pl.concat([as_text(part) if dtype == pl.String else part.cast(dtype) for part in parts]))
+    return pl.DataFrame(stacked)
+
+
+def read_files(paths: Sequence[Path], stored: StoredRows) -> Rows:
+    """A matrix in one file is mapped, not copied."""
+    try:
+        if stored["named"]:
+            frames = [pl.read_ipc(path) for path in paths]
+            return Table(
+                frames[0] if len(frames) == 1 else _stack(frames, stored["columns"]),
+                stored["decimal"],
+                tuple(stored["notices"]),
+            )
+        parts = [np.asarray(np.load(path, mmap_mode="r")) for path in paths]
+        return parts[0] if len(parts) == 1 else np.concatenate([as_columns(part) for part in parts])
+    except (FileNotFoundError, ValueError, EOFError, pl.exceptions.PolarsError):
+        raise InternalError("rows_damaged", "The stored rows are damaged or missing. Send them again.") from None

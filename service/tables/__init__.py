@@ -1,0 +1,1 @@
+"""Bytes to typed rows; rows to the matrix that is clustered, and back."""

@@ -1,0 +1,174 @@
+"""What a dataset's columns hold, for a person deciding how to cluster them."""
+
+from collections import Counter
+from typing import NotRequired
+
+import numpy as np
+import polars as pl
+from typing_extensions import TypedDict
+
+from service.core.arrays import Floats
+from service.core.run import Run, blocks
+from service.errors import InvalidInputError
+from service.tables.cells import to_numbers
+from service.tables.roles import Kind, kind_of, level_keys
+from service.tables.rows import Rows, Table, as_columns, column_names, name_key
+
+TOP_LEVELS = 5
+# Tukey's fences: an outlier lies this many interquartile ranges outside the quartiles.
+FENCE = 1.5
+
+
+class Level(TypedDict):
+    value: str
+    count: int
+
+
+class ColumnSummary(TypedDict):
+    """Numbers have `min` to `outliers`; text has `distinct` and `top`. `problem` says why a column cannot be used.
+
+    In a dataset of several parts, quartiles and the counts of outliers and levels are `estimated`.
+    """
+
+    min: NotRequired[float]
+    q1: NotRequired[float]
+    median: NotRequired[float]
+    q3: NotRequired[float]
+    max: NotRequired[float]
+    mean: NotRequired[float]
+    std: NotRequired[float]
+    skew: NotRequired[float]
+    outliers: NotRequired[int]
+    distinct: NotRequired[int]
+    top: NotRequired[list[Level]]
+    problem: NotRequired[str]
+    estimated: NotRequired[bool]
+
+
+class Column(TypedDict):
+    name: str
+    type: Kind
+    missing: int
+    summary: ColumnSummary
+
+
+def _summarise_numbers(values: Floats) -> ColumnSummary:
+    """Sorts `values`, which is quicker than selecting five ranks."""
+    values.sort()
+    positions = np.linspace(0, len(values) - 1, 5)
+    below, above = (values[rounded(positions).astype(int)].astype(float) for rounded in (np.floor, np.ceil))
+    low, q1, median, q3, high = (below + (above - below) * (positions % 1)).tolist()
+    span = (high - low) or 1.0
+    offsets = np.subtract(values, median, dtype=np.float64) / span
+    mean = float(offsets.mean())
+    offsets -= mean
+    squares = offsets * offsets
+    variance, third = float(squares.mean()), float(np.einsum("i,i->", squares, offsets)) / len(values)
+    outliers = np.count_nonzero(values < np.float64(q1 - FENCE * (q3 - q1))) + np.count_nonzero(
+        values > np.float64(q3 + FENCE * (q3 - q1))
+    )
+    return ColumnSummary(
+        min=low, q1=q1, median=median, q3=q3, max=high,
+        mean=median + mean * span, std=variance**0.5 * span, skew=third / variance**1.5 if variance else 0.0, outliers=int(outliers),
+    )  # fmt: skip
+
+
+def _describe_column(table: Table, position: int) -> Column:
+    column = table.frame.to_series(position)
+    kind, summary = kind_of(column, is_first=not position), ColumnSummary()
+    if column.dtype == pl.String and kind == "number":
+        try:
+            column = to_numbers(column, table.decimal)
+        except InvalidInputError as error:
+            summary["problem"] = error.detail
+    if column.dtype != pl.String:
+        values = column.cast(pl.Float64).to_numpy()
+        finite = values[np.isfinite(values)]
+        return Column(
+            name=column.name,
+            type=kind,
+            missing=column.null_count(),
+            summary=_summarise_numbers(finite) if len(finite) else summary,
+        )
+    keys = level_keys(column)
+    counts = (
+        pl.DataFrame({"key": keys, "value": column})
+        .drop_nulls()
+        .group_by("key")
+        .agg(pl.col("value").first(), count=pl.len())
+    )
+    top = counts.sort("count", "key", descending=[True, False]).head(TOP_LEVELS)
+    summary |= ColumnSummary(
+        distinct=counts.height, top=[Level(value=value[:100], count=count) for _, value, count in top.rows()]
+    )
+    return Column(name=column.name, type=kind, missing=keys.null_count(), summary=summary)
+
+
+def _merge_numbers(one: ColumnSummary, n: int, other: ColumnSummary, m: int) -> ColumnSummary:
+    """Extremes and moments merge exactly. Quartiles are averaged and outliers added, which is an estimate."""
+    low, high = min(one["min"], other["min"]), max(one["max"], other["max"])
+    shares, span = np.array([n, m]) / (n + m), (high - low) or 1.0
+    q1, median, q3, means, deviations, skews = (
+        np.array([one[key], other[key]]) for key in ("q1", "median", "q3", "mean", "std", "skew")
+    )  # type: ignore[literal-required]
+    shifts, spreads = (means - shares @ means) / span, deviations / span
+    variance = float(shares @ (spreads**2 + shifts**2))
+    third = float(shares @ (skews * spreads**3 + 3 * shifts * spreads**2 + shifts**3))
+    return ColumnSummary(
+        min=low, q1=float(shares @ q1), median=float(shares @ median), q3=float(shares @ q3), max=high, mean=float(shares @ means),
+        std=variance**0.5 * span, skew=third / variance**1.5 if variance else 0.0, outliers=one["outliers"] + other["outliers"],
+    )  # fmt: skip
+
+
+def _merge_text(one: ColumnSummary, other: ColumnSummary) -> ColumnSummary:
+    """`distinct` and the counts are then at least what they say."""
+    counts: Counter[str] = Counter()
+    for level in (*one.get("top", []), *other.get("top", [])):
+        counts[level["value"]] += level["count"]
+    distinct = max(one.get("distinct", 0), other.get("distinct", 0), len(counts))
+    top = [Level(value=value, count=count) for value, count in counts.most_common(TOP_LEVELS)]
+    problem = one.get("problem") or other.get("problem")
+    return ColumnSummary(distinct=distinct, top=top) | (ColumnSummary(problem=problem) if problem else ColumnSummary())
+
+
+def merge(whole: list[Column], n: int, part: list[Column], m: int) -> list[Column]:
+    """The description of n rows and m more, without reading any again."""
+    by_key, merged = {name_key(column["name"]): column for column in part}, []
+    for old in whole:
+        new = by_key[name_key(old["name"])]
+        one, other = old["summary"], new["summary"]
+        if "empty" in (old["type"], new["type"]) or not (one and other):
+            summary = other if old["type"] == "empty" or not one else one
+        elif "mean" in one and "mean" in other:
+            summary = _merge_numbers(one, n - old["missing"], other, m - new["missing"])
+        else:
+            summary = _merge_text(one, other)
+        kind = (
+            new["type"]
+            if old["type"] == "empty" or (old["type"] == "constant" and new["type"] != "empty")
+            else old["type"]
+        )
+        if kind == "constant" and (summary.get("std") or summary.get("distinct", 0) > 1):
+            kind = "number" if "std" in summary else "category"
+        merged.append(
+            Column(
+                name=old["name"],
+                type=kind,
+                missing=old["missing"] + new["missing"],
+                summary=summary | ColumnSummary(estimated=True),
+            )
+        )
+    return merged
+
+
+def describe(rows: Rows, run: Run) -> list[Column]:
+    if isinstance(rows, Table):
+        return run.map(lambda position: _describe_column(rows, position), range(rows.frame.width))
+    matrix = as_columns(rows)
+
+    def summarise(some: slice) -> list[ColumnSummary]:
+        return [_summarise_numbers(column) for column in np.array(matrix[:, some].T, order="C")]
+
+    parts = run.map(summarise, blocks(matrix.shape[1], 200 * len(matrix)))
+    summaries = zip(column_names(rows), (summary for part in parts for summary in part), strict=True)
+    return [Column(name=name, type="number", missing=0, summary=summary) for name, summary in summaries]

@@ -1,0 +1,79 @@
+"""Labelled rows as files, in pieces, so that a large one can be streamed."""
+
+import io
+from collections.abc import Iterator
+from typing import Literal, TypeVar, cast
+
+import numpy as np
+import polars as pl
+
+from service.core.arrays import Floats, Indices, Labels
+
+Array = TypeVar("Array", Floats, Labels)
+FileFormat = Literal["csv", "npy", "parquet"]
+MEDIA_TYPES: dict[FileFormat, str] = {
+    "csv": "text/csv; charset=utf-8",
+    "npy": "application/x-npy",
+    "parquet": "application/vnd.apache.parquet",
+}
+
+# In an array, the label of a row that was dropped; everywhere else it is null.
+DROPPED = -2
+CHUNK_ROWS = 100_000
+CHUNK_BYTES = 2**20
+_FORMULA = r"^(\s*[=+@-]|[\t\r])"
+
+
+def among_all(values: Array, kept: Indices | None, n: int) -> Array:
+    """Values of the kept rows, spread over all n: DROPPED or NaN for the others."""
+    if kept is None:
+        return values
+    spread = np.full((n, *values.shape[1:]), DROPPED if values.dtype.kind == "i" else np.nan, values.dtype)
+    spread[kept] = values
+    return cast("Array", spread)
+
+
+def row_ids(ids: pl.Series) -> pl.Series:
+    """Whole numbers as integers, whichever way the file held them."""
+    whole = ids.dtype == pl.Float64 and (ids == ids.round()).all() and (ids.abs() < 2**53).all()
+    return ids.cast(pl.Int64) if whole else ids
+
+
+def labelled(
+    ids: pl.Series | None, labels: Labels, distances: Floats, names: dict[int, str], first_row: int = 0
+) -> pl.DataFrame:
+    """Columns id, cluster, name and distance. Rows without ids are numbered."""
+    clusters = pl.Series(labels).replace(DROPPED, None)
+    return pl.DataFrame(
+        {
+            "id": pl.int_range(first_row, first_row + len(labels), eager=True) if ids is None else ids,
+            "cluster": clusters,
+            "name": clusters.replace_strict(names, default=None, return_dtype=pl.String)
+            if names
+            else pl.Series(dtype=pl.String).extend_constant(None, len(labels)),
+            "distance": pl.Series(distances, nan_to_null=True),
+        }
+    )
+
+
+def _csv(frame: pl.DataFrame) -> Iterator[bytes]:
+    # A spreadsheet runs a cell that starts like a formula; after an apostrophe it stays text.
+    as_text = pl.col(pl.String).str.replace(_FORMULA, "'$1")
+    has_accents = any(column.str.contains(r"[^\x00-\x7f]").any() for column in frame if column.dtype == pl.String)
+    for at, chunk in enumerate(frame.iter_slices(CHUNK_ROWS)):
+        # Without the mark, Excel reads UTF-8 in the local code page.
+        yield chunk.with_columns(as_text).write_csv(include_header=not at, include_bom=has_accents and not at).encode()
+
+
+def as_file(frame: pl.DataFrame, file_format: FileFormat) -> Iterator[bytes]:
+    """npy holds the clusters alone."""
+    if file_format == "csv":
+        yield from _csv(frame)
+        return
+    buffer = io.BytesIO()
+    if file_format == "npy":
+        np.save(buffer, frame["cluster"].fill_null(DROPPED).to_numpy())
+    else:
+        frame.write_parquet(buffer)
+    buffer.seek(0)
+    yield from iter(lambda: buffer.read(CHUNK_BYTES), b"")

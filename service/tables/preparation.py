@@ -1,0 +1,110 @@
+"""The way from a caller's rows to the space that is clustered. A model stores it, and `/predict` repeats it."""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from service.core.arrays import Doubles, Floats
+from service.core.run import Run
+from service.errors import InvalidInputError, listed
+from service.tables.encoding import Encoded, Feature, Missing, encode
+from service.tables.rows import DecimalMark, Rows, Table, as_table, name_key
+from service.tables.scaling import Scaling
+
+
+@dataclass(frozen=True)
+class Preparation:
+    features: list[Feature]
+    scaling: Scaling  # over the encoded columns
+    named: bool  # fitted on a table
+    precision: str  # what scaled rows are rounded to, so that a training row is prepared to the same bits again
+    missing: Missing
+    markers: list[str]
+    decimal: DecimalMark | None
+    id_column: str | None
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [feature.name for feature in self.features]
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        """Each feature's columns in the encoded matrix."""
+        ends = np.cumsum([feature.width for feature in self.features]).tolist()
+        return [slice(end - feature.width, end) for feature, end in zip(self.features, ends, strict=True)]
+
+    @cached_property
+    def _is_plain(self) -> bool:
+        return not any(feature.levels or feature.codes for feature in self.features)
+
+    @cached_property
+    def _is_scaled(self) -> bool:
+        return not self.scaling.is_identity
+
+    @property
+    def is_linear(self) -> bool:
+        return not self.scaling.logged.any()
+
+    def encode(self, rows: Rows, run: Run) -> Encoded:
+        """Columns match by name where both sides have names, and else by position."""
+        d = len(self.features)
+        if not isinstance(rows, Table):
+            rows = rows if rows.ndim == 2 else rows.reshape((-1, 1) if d == 1 else (1, -1))
+            self._require_width(rows.shape[1])
+            if self._is_plain:
+                return Encoded(rows, None, [])
+            if categories := [feature.name for feature in self.features if feature.levels]:
+                raise InvalidInputError(
+                    "missing_feature",
+                    f"The model needs the text of {listed(categories)}. Send records, or name the columns.",
+                )
+            rows = as_table(rows, self.names)
+        elif not self.named and not set(self.names) <= set(map(name_key, rows.frame.columns)):
+            self._require_width(rows.frame.width)
+            rows = Table(
+                rows.frame.rename(dict(zip(rows.frame.columns, self.names, strict=True))), rows.decimal, rows.notices
+            )
+        encoded = encode(rows, self.features, self.markers, self.missing, rows.decimal or self.decimal, run)
+        return encoded._replace(notices=[*rows.notices, *encoded.notices])
+
+    def _require_width(self, width: int) -> None:
+        if width != len(self.features):
+            raise InvalidInputError(
+                "wrong_column_count",
+                f"The model has {len(self.features)} feature(s), but these rows have {width} column(s). Send {listed(self.names)}, in that order.",
+            )
+
+    def transform(self, encoded: Floats, run: Run, *, in_place: bool = False) -> Floats:
+        if not self._is_scaled:
+            return encoded
+        return self.scaling.apply(encoded, encoded if in_place else np.empty(encoded.shape, self.precision), run)
+
+    def in_user_units(self, centres: Doubles) -> list[list[float | str]]:
+        """A value for each feature; for a category, its commonest level."""
+        values = self.scaling.invert(centres)
+        if not any(feature.levels for feature in self.features):
+            plain: list[list[float | str]] = values.tolist()
+            return plain
+        pairs = list(zip(self.features, self.spans, strict=True))
+        return [
+            [f.levels[int(row[span].argmax())] if f.levels else float(row[span.start]) for f, span in pairs]
+            for row in values
+        ]
+
+    def to_plain(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)} | {
+            "features": [vars(feature) for feature in self.features],
+            "scaling": self.scaling._asdict(),
+        }
+
+    @classmethod
+    def from_plain(cls, plain: dict[str, Any]) -> Self:
+        return cls(
+            **plain
+            | {
+                "features": [Feature(**feature) for feature in plain["features"]],
+                "scaling": Scaling(**plain["scaling"]),
+            }
+        )

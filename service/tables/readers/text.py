@@ -1,0 +1,23 @@
+"""Bytes in any usual encoding, as UTF-8."""
+
+import codecs
+
+from charset_normalizer import from_bytes
+
+from service.errors import UnreadableError, quoted
+
+# Left free to choose, the detector takes a GB18030 table for Big5.
+ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252", "gb18030"]
+
+
+def as_utf8(content: bytes, encoding: str | None) -> bytes:
+    # Tables are mostly digits and signs, which the usual threshold would reject as noise.
+    match = from_bytes(
+        content, cp_isolation=[encoding] if encoding else ENCODINGS, threshold=10, preemptive_behaviour=False
+    ).best()
+    if match is None:
+        tried = quoted(encoding) if encoding else "UTF-8, UTF-16, GB18030 or Windows-1252"
+        raise UnreadableError(
+            "unreadable_text", f"The body is not text in {tried}. Name its encoding with the encoding option."
+        )
+    return (content if match.encoding == "utf_8" else str(match).encode()).removeprefix(codecs.BOM_UTF8)

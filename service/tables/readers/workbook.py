@@ -1,0 +1,69 @@
+"""Excel and OpenDocument workbooks."""
+
+import io
+import zipfile
+
+import fastexcel
+import polars as pl
+
+from service.errors import InvalidInputError, Notice, UnreadableError, listed, quoted
+from service.tables.cells import is_number
+from service.tables.readers.binary import too_large
+from service.tables.readers.grid import HEAD_ROWS, find_layout, rows_of_grid
+from service.tables.readers.upload import Hints, Upload
+from service.tables.rows import name_key
+
+
+def _head(book: fastexcel.ExcelReader, sheet: str) -> tuple[pl.DataFrame, int]:
+    """The first rows as text, and the number of all rows."""
+    loaded = book.load_sheet(sheet, header_row=None, n_rows=HEAD_ROWS, dtypes="string")
+    return pl.DataFrame(loaded).select(pl.all().str.strip_chars().fill_null("")), loaded.total_height
+
+
+def _count_numbers(head: pl.DataFrame, height: int) -> float:
+    return sum(float(is_number(column).sum()) for column in head) * height / max(head.height, 1)
+
+
+def _choose(book: fastexcel.ExcelReader, asked: str | int | None) -> tuple[str, pl.DataFrame]:
+    """The sheet that was asked for, or the one with the most numbers: the others describe or sum it up."""
+    names = book.sheet_names
+    if asked is not None:
+        by_name = [name for name in names if name_key(name) == name_key(str(asked))]
+        names = by_name or [name for position, name in enumerate(names) if str(position) == str(asked)]
+        if not names:
+            raise InvalidInputError(
+                "unknown_sheet", f"There is no sheet {quoted(asked)}. The sheets are {listed(book.sheet_names)}."
+            )
+    heads = {name: _head(book, name) for name in names}
+    best = max(heads, key=lambda name: (_count_numbers(*heads[name]), heads[name][1]))
+    return best, heads[best][0]
+
+
+def read_workbook(content: bytes, hints: Hints) -> Upload:
+    try:
+        if zipfile.is_zipfile(io.BytesIO(content)):
+            with zipfile.ZipFile(io.BytesIO(content)) as archive:
+                if sum(member.file_size for member in archive.infolist()) > hints.max_bytes:
+                    raise too_large("The workbook, once unpacked,", hints.max_bytes)
+        book = fastexcel.read_excel(content)
+        sheet, head = _choose(book, hints.sheet)
+        layout = find_layout(head.rows())
+        # Types come from all rows, so that a word among numbers makes the column text instead of becoming null.
+        body = pl.DataFrame(
+            book.load_sheet(
+                sheet, header_row=None, skip_rows=lambda row: row < layout.first_row, schema_sample_rows=None
+            )
+        )
+    except (fastexcel.FastExcelError, zipfile.BadZipFile, pl.exceptions.PanicException):
+        raise UnreadableError(
+            "invalid_file",
+            "The body is not a whole workbook. Save it as .xlsx, without a password, and send it as a form's file.",
+        ) from None
+    if hints.sheet is None and len(book.sheet_names) > 1:
+        layout.notices.append(
+            Notice(
+                code="sheet_chosen",
+                message=f"Read sheet {quoted(sheet)} of {listed(book.sheet_names)}. Set sheet to read another.",
+            )
+        )
+    return Upload(rows_of_grid(body, layout, hints.decimal), {})

@@ -1,0 +1,115 @@
+"""The two kinds of rows: a matrix is geometry, and a table has named columns in their own units."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from service.core.arrays import Floats, Indices
+from service.errors import InvalidInputError, Notice, quoted
+
+MAX_COLUMNS = 65_536
+# Squares of larger values, summed over the rows, would overflow.
+MAX_VALUE = 1e150
+# The column of row names that R, pandas and JSON's `index` supply without a name.
+ROW_NAMES = "(index)"
+
+DecimalMark = Literal[".", ","]
+
+
+@dataclass(frozen=True)
+class Table:
+    """Columns are Int64, Float64 or String; a missing cell is null."""
+
+    frame: pl.DataFrame
+    decimal: DecimalMark | None = None  # what the file showed, if it did
+    notices: tuple[Notice, ...] = ()  # what reading left out
+
+    def __len__(self) -> int:
+        return self.frame.height
+
+
+# A matrix is float32 or float64, with NaN for a missing cell. A flat one is a single feature, or a single row.
+Rows = Floats | Table
+
+
+def name_key(name: str) -> str:
+    """Names and levels match whatever their case and spacing."""
+    return " ".join(name.split()).lower()
+
+
+def matrix_names(d: int) -> list[str]:
+    return [f"x{j}" for j in range(d)]
+
+
+def as_columns(matrix: Floats) -> Floats:
+    return matrix.reshape(len(matrix), -1)
+
+
+def column_names(rows: Rows) -> list[str]:
+    return rows.frame.columns if isinstance(rows, Table) else matrix_names(as_columns(rows).shape[1])
+
+
+def as_table(rows: Rows, names: Sequence[str] | None = None) -> Table:
+    if isinstance(rows, Table):
+        return rows
+    return Table(
+        pl.DataFrame(as_columns(rows).astype(np.float64), schema=names or column_names(rows), orient="row").fill_nan(
+            None
+        )
+    )
+
+
+def take(rows: Rows, which: Indices) -> Rows:
+    return Table(rows.frame[which], rows.decimal) if isinstance(rows, Table) else rows.take(which, axis=0)
+
+
+def unique_names(names: Iterable[str]) -> list[str]:
+    """Blank names are made up, and repeated ones numbered, so that no column hides another."""
+    seen: Counter[str] = Counter()
+    result = []
+    for position, raw in enumerate(names):
+        name = base = " ".join(raw.split()) or (f"column {position + 1}" if position else ROW_NAMES)
+        while seen[name_key(name)]:
+            seen[name_key(base)] += 1
+            name = f"{base} ({seen[name_key(base)]})"
+        seen[name_key(name)] += 1
+        result.append(name)
+    return result
+
+
+def place(row: int, column: int | str) -> str:
+    return f"row {row}, column {quoted(column) if isinstance(column, str) else column} (rows count from 0)"
+
+
+def require_size(n: int, d: int) -> None:
+    if not n or not d:
+        raise InvalidInputError(
+            "no_rows", f"There are no {'columns' if n else 'rows'} to read. Send at least one row of numbers."
+        )
+    if d > MAX_COLUMNS:
+        raise InvalidInputError(
+            "too_many_columns", f"There are {d} columns; the limit is {MAX_COLUMNS}. Are rows and columns swapped?"
+        )
+
+
+def bad_number(value: float, where: str) -> InvalidInputError:
+    if np.isnan(value):
+        remedy = "Fill it in, name the columns, or set missing to impute or drop."
+        return InvalidInputError("missing_value", f"Missing value at {where}. {remedy}")
+    if np.isinf(value):
+        return InvalidInputError("non_finite_value", f"The value at {where} is infinite. Send finite numbers.")
+    return InvalidInputError(
+        "values_too_large", f"Values too large: {value:.3g} at {where} is past {MAX_VALUE:.0e}. Scale the column down."
+    )
+
+
+def require_finite(matrix: Floats) -> None:
+    limit = min(MAX_VALUE, float(np.finfo(matrix.dtype).max))
+    if not (matrix.max() <= limit and matrix.min() >= -limit):
+        cells = as_columns(matrix)
+        row, column = divmod(int(np.argmin(np.abs(cells) <= limit)), cells.shape[1])
+        raise bad_number(cells[row, column], place(row, column))

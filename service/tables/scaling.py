@@ -1,0 +1,121 @@
+"""Puts columns on a common footing: an optional logarithm, then a shift and a factor."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from service.core.arrays import Doubles, Floats, Points
+from service.core.run import Run, blocks
+
+Scale = Literal["none", "standard", "robust", "minmax"]
+
+CHUNK_CELLS = 2**16
+WORK_PER_CELL = 100
+
+
+def signed_log(values: Floats) -> Floats:
+    """Like the logarithm for large values, but also defined for zero and below."""
+    result: Floats = np.sign(values) * np.log1p(np.abs(values))
+    return result
+
+
+def _chunks(block: slice, d: int) -> list[slice]:
+    """Small enough to stay in cache across several NumPy operations."""
+    step = max(16, CHUNK_CELLS // d)
+    return [slice(start, min(start + step, block.stop)) for start in range(block.start, block.stop, step)]
+
+
+class Scaling(NamedTuple):
+    """prepared = (value, or its signed log) - offset) * factor, for each column."""
+
+    logged: np.typing.NDArray[np.bool_]
+    offsets: Doubles
+    factors: Doubles
+
+    @classmethod
+    def identity(cls, d: int) -> "Scaling":
+        return cls(np.zeros(d, bool), np.zeros(d), np.ones(d))
+
+    @property
+    def is_identity(self) -> bool:
+        return not (self.logged.any() or self.offsets.any() or (self.factors != 1).any())
+
+    def _prepared(self, rows: Floats) -> Floats:
+        if self.logged.any():
+            rows = rows.astype(np.float64)
+            rows[:, self.logged] = signed_log(rows[:, self.logged])
+        with np.errstate(over="ignore"):
+            return (rows - self.offsets) * self.factors
+
+    def apply(self, rows: Floats, out: Floats, run: Run) -> Floats:
+        """Computes in float64 and rounds into `out`, which may be `rows`."""
+
+        def scale_block(block: slice) -> None:
+            for chunk in _chunks(block, rows.shape[1]):
+                with np.errstate(over="ignore"):
+                    out[chunk] = self._prepared(rows[chunk])
+
+        run.map(scale_block, blocks(len(rows), WORK_PER_CELL * rows.shape[1]))
+        return out
+
+    def invert(self, prepared: Doubles) -> Doubles:
+        values: Doubles = prepared / self.factors + self.offsets
+        values[:, self.logged] = np.sign(values[:, self.logged]) * np.expm1(np.abs(values[:, self.logged]))
+        return values
+
+
+class Moments(NamedTuple):
+    """Of each column, over the rows that have weight."""
+
+    low: Doubles
+    high: Doubles
+    mean: Doubles
+    deviation: Doubles
+
+
+def column_moments(points: Points, logged: np.typing.NDArray[np.bool_], run: Run) -> Moments:
+    def measure(chunk: slice) -> Doubles:
+        some = points.part(chunk)
+        columns = np.array(some.rows.T, np.float64, order="C")
+        columns[logged] = signed_log(columns[logged])
+        low, high, weights = columns.min(axis=1), columns.max(axis=1), some.each_weight()
+        # In units of the range, squares neither overflow nor vanish.
+        span = np.where(high > low, high - low, 1)
+        columns -= low[:, None]
+        columns /= span[:, None]
+        shares = weights / weights.sum()
+        mean = columns @ shares
+        columns -= mean[:, None]
+        deviation = np.sqrt(np.square(columns, out=columns) @ shares) * span
+        return np.array([low, high, low + mean * span, deviation, np.full(len(low), weights.sum())])
+
+    parts = run.map(
+        lambda block: [measure(chunk) for chunk in _chunks(block, points.d)], blocks(points.n, WORK_PER_CELL * points.d)
+    )
+    lows, highs, means, deviations, mass = np.array([chunk for part in parts for chunk in part]).transpose(1, 0, 2)
+    low, high = lows.min(axis=0), highs.max(axis=0)
+    mean, span = low + np.average(means - low, 0, mass), np.where(high > low, high - low, 1)
+    variance = np.average((deviations / span) ** 2 + ((means - mean) / span) ** 2, 0, mass)
+    return Moments(low, high, mean, np.sqrt(variance) * span)
+
+
+def quantiles(values: Floats, weights: Floats, shares: list[float]) -> Doubles:
+    """NumPy's usual quantiles, with a weight of 3 counting as three copies. Empty weights count each once."""
+    if not len(weights):
+        return np.quantile(values.astype(np.float64), shares)
+    order = np.argsort(values)
+    copies = weights[order] / min(1.0, weights.min())
+    ends = np.cumsum(copies)
+    positions = np.column_stack([ends - copies, ends - 1]).ravel()
+    return np.interp(np.multiply(shares, ends[-1] - 1), positions, np.repeat(values[order], 2))
+
+
+def fit_scaling(points: Points, scale: Scale, logged: np.typing.NDArray[np.bool_], run: Run) -> tuple[Scaling, Moments]:
+    """Weights must be positive. A constant column is shifted to 0 and not stretched."""
+    moments = low, high, mean, deviation = column_moments(points, logged, run)
+    offsets, spreads = {"none": (0 * low, 0 * low), "minmax": (low, high - low)}.get(scale, (mean, deviation))
+    if scale == "robust":
+        columns = (signed_log(column) if log else column for column, log in zip(points.rows.T, logged, strict=True))
+        first, offsets, third = np.array([quantiles(column, points.weights, [0.25, 0.5, 0.75]) for column in columns]).T
+        spreads = np.where(third > first, third - first, deviation)  # mostly one value: the quartiles meet
+    return Scaling(logged, offsets, 1 / np.where(spreads > 1e-300, spreads, 1)), moments
