@@ -8,7 +8,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from service import kernel_cache, logs
+from service import kernel_cache, logs, startup
 from service.access import keys_of
 from service.errors import InvalidInputError, UnavailableError
 from service.jobs.crew import Crew
@@ -51,7 +51,8 @@ def serve(settings: Settings) -> None:
                 "Requests need an API key. To show it, run: clusterd key --data-dir %s",
                 shlex.quote(str(settings.data_dir.absolute())),
             )
-        from service.api import server
+        with startup.loading():
+            from service.api import server
 
         server.serve(settings, crew, listener, keys)
 

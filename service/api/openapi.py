@@ -40,7 +40,7 @@ WAITING = {
     "Idempotency-Key": "Repeating a request with the same key gives the same job.",
 }
 
-POINTS = [[1, 2], [1.5, 1.8], [1, 0.6], [8, 8], [9, 11], [8.5, 9]]
+POINTS: list[list[float]] = [[1, 2], [1.5, 1.8], [1, 0.6], [8, 8], [9, 11], [8.5, 9]]
 RECORDS = [{"customer_id": f"c{i}", "visits": visits, "spend": spend} for i, (visits, spend) in enumerate(POINTS)]
 EXAMPLES: dict[str, dict[str, Schema]] = {
     "FitOptions": {"matrix": {"data": POINTS, "k": 2}, "records": {"data": RECORDS, "k": 2, "name": "customers"}},

@@ -1,7 +1,6 @@
 """Runs the API with its pool, from the first connection to a drained shutdown."""
 
 import asyncio
-import gc
 import logging
 import socket
 import sys
@@ -9,6 +8,7 @@ from types import FrameType
 
 import uvicorn
 
+from service import startup
 from service.api.app import serving_app
 from service.api.services import Services
 from service.core.warmup import PREDICTING, warm_up
@@ -48,8 +48,8 @@ class _Server(uvicorn.Server):
 
     async def _warm_up(self) -> None:
         services = self.services
-        await asyncio.to_thread(warm_up, PREDICTING)
-        gc.freeze()
+        with startup.loading():
+            await asyncio.to_thread(warm_up, PREDICTING)
         services.warm.set()
         await services.in_process(bool)
         while not all(worker.is_warm for worker in services.crew.first):

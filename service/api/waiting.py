@@ -16,7 +16,7 @@ from service.api.problems import Problem, problem_of
 from service.api.replies import json_reply
 from service.api.rows import Intake
 from service.api.services import Services, services_of, tenant_of
-from service.jobs.checks import check, is_small
+from service.jobs.checks import check, lane_of
 from service.jobs.options import FitOptions, SelectOptions
 from service.storage.catalog import Record
 from service.storage.ids import new_id, timestamp
@@ -87,7 +87,7 @@ def _submit(job_id: str, kind: Kind, intake: Intake[FitOptions] | Intake[SelectO
     blobs, tenant = services.store.blobs, tenant_of(intake.request)
     check(options, intake.source, blobs)
     intake.use(intake.source.drafted(blobs))
-    text, lane = options.model_dump_json(exclude_unset=True), "small" if is_small(options, intake.source) else "large"
+    text, lane = options.model_dump_json(exclude_unset=True), lane_of(options, intake.source)
     fingerprint = (
         wishes.idempotency_key and hashlib.sha256(f"{kind}{text}{intake.source.digest()}".encode()).hexdigest()
     )

@@ -25,5 +25,5 @@ def merge_duplicates(points: Points, rng: np.random.Generator) -> tuple[Points, 
     found = group_rows(points.rows, groups, firsts)
     if found > len(firsts):
         return points, slice(None)
-    weights = np.bincount(groups, points.weights if points.weighted else None)
+    weights = np.bincount(groups, points.weights if points.weighted else None).astype(np.float64)
     return Points.of(points.rows.take(firsts[:found], axis=0), weights), groups

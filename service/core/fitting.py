@@ -1,6 +1,6 @@
 """The way into the core: check the rows once, run an algorithm, and describe what it found."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
@@ -42,6 +42,7 @@ class Spec:
     tol: float | None = None
     seed: int = 0
     time_limit: float | None = None
+    measured: Sequence[int] | None = None  # the features that are neither categories nor flags, if some are
 
 
 class Clustering(NamedTuple):
@@ -128,15 +129,15 @@ def _order(centres: Doubles, sizes: Indices, spec: Spec, plan: Plan, run: Run) -
     return best_pairs(-squared_table(plan.init, centres, run))[1]  # a search may have swapped centres
 
 
-def _select(tamed: _Tamed, k_min: int, k_max: int | None, seed: int, run: Run) -> Selection:
-    selection = select_k(tamed.active, k_min, k_max, np.random.default_rng(seed), run)
+def _select(tamed: _Tamed, k_min: int, k_max: int | None, spec: Spec, run: Run) -> Selection:
+    selection = select_k(tamed.active, spec.measured, k_min, k_max, np.random.default_rng(spec.seed), run)
     return selection._replace(scores=[row._replace(inertia=tamed.inertia(row.inertia)) for row in selection.scores])
 
 
 def select(points: Points, spec: Spec, k_min: int, k_max: int | None, run: Run) -> Selection:
     require_distinct(points, k_min, "k_min")
     with serial_blas():
-        return _select(_Tamed.of(points), k_min, k_max, spec.seed, run.within(spec.time_limit))
+        return _select(_Tamed.of(points), k_min, k_max, spec, run.within(spec.time_limit))
 
 
 def fit(points: Points, spec: Spec, run: Run) -> Clustering:
@@ -149,7 +150,7 @@ def _fit(tamed: _Tamed, spec: Spec, run: Run) -> Clustering:
     every, active, unit, _ = tamed
     k, selection = spec.k, None
     if k is None and count_distinct(active.rows, 2) == 2:
-        selection = _select(tamed, 2, None, spec.seed, run.stage(0, 0.6))
+        selection = _select(tamed, 2, None, spec, run.stage(0, 0.6))
         k, run = selection.verdict.k, run.stage(0.6, 1)
     require_distinct(every, k or 1)
     spec, plan = _resolve(spec, active, k or 1, unit)

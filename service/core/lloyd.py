@@ -1,6 +1,6 @@
 """Lloyd's iteration, exactly as the textbook has it in float64, at a fraction of its work."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,7 +41,13 @@ class _Labelling:
         table = aligned((n_wide, width), np.float32)
         table[:, k:] = np.inf
         self.labels = np.zeros(n, np.int32)
-        state = (self.labels, np.zeros(n, np.float32), np.empty(n_wide), table, np.empty((n, 2), np.int32))
+        state: tuple[Any, ...] = (
+            self.labels,
+            np.zeros(n, np.float32),
+            np.empty(n_wide),
+            table,
+            np.empty((n, 2), np.int32),
+        )
         self.blocks = [
             (points.part(block), Bounds(*(array[block] for array in state)))
             for block in blocks(n, row_work(d, k) / 8, most=max(2, 2 * run.threads))

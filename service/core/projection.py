@@ -77,7 +77,7 @@ def narrow(summariser: Summariser, k: int, rng: np.random.Generator, run: Run) -
     offsets /= reach
     axes, shares = principal_axes(offsets.astype(np.float32, copy=False), min(MAX_AXES, k + 12, points.d * 2 // 3), rng)
     noise = _water_level(shares, k) / NOISE_BELOW_LEVEL
-    kept = max(2, np.count_nonzero(shares > min(noise, 2 * shares[-1])))
+    kept = max(2, int((shares > min(noise, 2 * shares[-1])).sum()))
     shows_enough = kept < len(shares) or kept >= k + 12 or shares.sum() > ENOUGH_VARIANCE
     if not shows_enough or 2 * kept > points.d:
         return None

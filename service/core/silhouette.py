@@ -58,7 +58,7 @@ def silhouettes(workspace: Workspace, labellings: Sequence[Labels], run: Run, wh
     whole cluster is known exactly, so its ratio to the sample's takes most of the sampling error out.
     """
     rows, weights, tiles = workspace.sample
-    masses = [np.bincount(labels, weights[: len(rows)]) for labels in labellings]
+    masses = [np.bincount(labels, weights[: len(rows)]).astype(np.float64) for labels in labellings]
     edges = np.cumsum([0, *map(len, masses)])
     columns = np.ascontiguousarray((np.array(labellings) + edges[:-1, None]).T, np.int32)
     panel = panel_of(rows.astype(np.float64), rows.dtype)

@@ -2,6 +2,7 @@
 
 import fcntl
 import logging
+import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from itertools import product
@@ -23,6 +24,8 @@ from service.core.silhouette import silhouettes
 
 Precision = type[np.floating]
 Step = Callable[[Precision], None]
+Groups = Mapping[str, Sequence[Step]]
+PRECISIONS: tuple[Precision, ...] = (np.float32, np.float64)
 log = logging.getLogger(__name__)
 
 
@@ -58,7 +61,7 @@ def _packing(precision: Precision) -> None:
 
 
 def _run(steps: Sequence[Step]) -> None:
-    for step, precision in product(steps, (np.float32, np.float64)):
+    for step, precision in product(steps, PRECISIONS):
         try:
             step(precision)
         except Exception:
@@ -70,25 +73,28 @@ def _run(steps: Sequence[Step]) -> None:
             step(precision)
 
 
-def _run_locked(name: str, steps: Sequence[Step], *, wait: bool) -> bool:
+def _try(name: str, steps: Sequence[Step]) -> bool:
+    """False if another process is at it."""
     with (CACHE_FOLDER / f"{name}.lock").open("w") if CACHE_FOLDER else nullcontext() as lock:
         try:
             if lock:
-                fcntl.flock(lock, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             return False
         _run(steps)
     return True
 
 
-def warm_up(groups: Mapping[str, Sequence[Step]]) -> None:
-    """Processes that start together share the work: each takes the groups that are free, then waits for the rest."""
-    _run_locked("shared", [_packing], wait=True)
-    busy = [name for name, steps in groups.items() if not _run_locked(name, steps, wait=False)]
-    for name in busy:
-        _run_locked(name, groups[name], wait=True)
+def warm_up(groups: Groups) -> None:
+    """Processes that start together share the work: each takes whichever group is free, and loads the others."""
+    for waiting in (SHARED, groups):
+        while waiting := {name: steps for name, steps in waiting.items() if not _try(name, steps)}:
+            time.sleep(0.02)
 
 
 # Two processes that cache one kernel at once can garble its index, so each kernel belongs to one group's lock.
-PREDICTING = {"passes": [_predicting]}
-FITTING = {"search": [_searching], "passes": [_predicting, _iterating], "rest": [_on_a_line]}
+SHARED: Groups = {"shared": [_packing]}
+PREDICTING: Groups = {
+    "passes": [_predicting, _iterating]
+}  # these share most of their code, so one process compiles both
+FITTING: Groups = {"search": [_searching], **PREDICTING, "line": [_on_a_line]}

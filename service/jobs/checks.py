@@ -9,6 +9,7 @@ from service.jobs.execute import recipe_of, start_of
 from service.jobs.intake import Source
 from service.jobs.options import FitOptions, SelectOptions
 from service.storage.blobs import Blobs
+from service.storage.queue import Lane
 from service.tables.training import check_weights, prepare_training
 
 # Up to here, preparing the rows once more just to check them takes a few milliseconds.
@@ -35,10 +36,10 @@ def check(options: FitOptions | SelectOptions, source: Source, blobs: Blobs) -> 
         require_distinct(training.points, least_k, option)
 
 
-def is_small(options: FitOptions | SelectOptions, source: Source) -> bool:
+def lane_of(options: FitOptions | SelectOptions, source: Source) -> Lane:
     k = options.fixed_k if isinstance(options, FitOptions) else options.k_max
     if options.algorithm == "kmeans" and options.effort in PASSES:
         passes = PASSES[options.effort] * (options.n_init or 1) * (1 if isinstance(options, FitOptions) and k else 10)
     else:
         passes = 100 * (options.n_init or 10) * (1 if options.algorithm == "lloyd" else 1000)
-    return passes * (source.cells + 20 * source.n) * (10 + (k or 10)) < SMALL_WORK
+    return "small" if passes * (source.cells + 20 * source.n) * (10 + (k or 10)) < SMALL_WORK else "large"

@@ -1,6 +1,6 @@
 """Carries out a job: stored rows and options in, a result to record out. It runs in a worker process."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any, cast
 
 import numpy as np
@@ -52,7 +52,7 @@ def _spec_of(options: ClusteringOptions, k: int | None, training: Training, run:
     shared = {
         field.name: getattr(options, field.name) for field in fields(Spec) if field.name in type(options).model_fields
     }
-    return Spec(**shared | {"k": k, "init": start_of(options, training, run)})
+    return replace(Spec(**shared), k=k, init=start_of(options, training, run), measured=training.measured)
 
 
 def _resolved(options: ClusteringOptions, training: Training, **choices: object) -> dict[str, Any]:

@@ -129,7 +129,7 @@ def split_form(content: bytes, content_type: str) -> tuple[bytes, Pairs]:
             "invalid_form",
             "The body is not a whole multipart form. With curl, use -F file=@rows.csv and set no Content-Type.",
         )
-    return files[0].file_object.getvalue() if files else b"".join(inline[:1]), options  # type: ignore[attr-defined]
+    return files[0].file_object.getvalue() if files else b"".join(inline[:1]), options  # type: ignore[union-attr]
 
 
 def options_from(pairs: Pairs, model: type[FileOptions]) -> dict[str, Any]:

@@ -62,7 +62,7 @@ class Model:
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> Self:
-        parts = {
+        parts: dict[str, Any] = {
             "preparation": Preparation.from_plain(plain["preparation"]),
             "rule": Rule(**plain["rule"]),
             "seen": plain["seen"] and Seen(**plain["seen"]),

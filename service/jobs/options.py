@@ -204,7 +204,8 @@ def validated(model: type[Options], values: object) -> Options:
 
 @cache
 def _adapter(model: type[BaseModel], name: str) -> TypeAdapter[Any]:
-    return TypeAdapter(model.model_fields[name].annotation, config=ConfigDict(strict=True))
+    annotation: Any = model.model_fields[name].annotation
+    return TypeAdapter(annotation, config=ConfigDict(strict=True))
 
 
 def _json_or_text(text: str) -> object:

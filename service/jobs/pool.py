@@ -34,8 +34,10 @@ class Pool:
         self._wake = {worker: threading.Event() for workers in self._lanes.values() for worker in workers}
         self._busy: set[Worker] = set()
         self._closing, self._give_up_at = threading.Event(), float("inf")
-        slots = [partial(self._serve, lane, worker) for lane, workers in self._lanes.items() for worker in workers]
-        self._threads = [threading.Thread(target=target, daemon=True) for target in (*slots, self._keep_house)]
+        slots: list[Callable[[], None]] = [
+            partial(self._serve, lane, worker) for lane, workers in self._lanes.items() for worker in workers
+        ]
+        self._threads = [threading.Thread(target=target, daemon=True) for target in [*slots, self._keep_house]]
 
     def start(self) -> None:
         for thread in self._threads:

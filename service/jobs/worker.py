@@ -1,6 +1,5 @@
 """A child process that runs one function at a time, and that can be stopped or killed alone."""
 
-import importlib
 import logging
 import multiprocessing
 import os
@@ -12,7 +11,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
-from service import logs
+from service import logs, startup
 from service.errors import explained, unexpected
 
 if TYPE_CHECKING:
@@ -68,15 +67,17 @@ def _die_with_parent() -> None:
     os._exit(1)
 
 
-def _serve(pipe: Connection, threads: int, niceness: int) -> None:
+def _serve(pipe: Connection, role: str, threads: int, niceness: int) -> None:
     for signalled in (signal.SIGINT, signal.SIGTERM):  # sent to the whole group, but it is the parent's to act on
         signal.signal(signalled, signal.SIG_IGN)
     threading.Thread(target=_die_with_parent, daemon=True).start()
     logs.configure()
     os.nice(niceness)
-    from service.core.run import Run  # here, so that a parent can start its children before it imports anything heavy
+    with startup.loading():  # imports come last, so that a parent can start children before it loads anything heavy
+        from service.core.run import Run
+        from service.jobs.warm import warm_worker
 
-    importlib.import_module("service.jobs.warm").warm_worker()
+        warm_worker(role)
     pipe.send(Reply("result", None))
     while True:
         try:
@@ -104,7 +105,7 @@ class Worker:
     """For one thread at a time. Spawned and never forked, because the parent has threads."""
 
     def __init__(self, name: str, threads: int, niceness: int) -> None:
-        self.name, self._arguments = name, (threads, niceness)
+        self.name, self._arguments = name, (name, threads, niceness)
         self._child: tuple[multiprocessing.process.BaseProcess, Connection] | None = None
         self.is_warm = False
 

@@ -16,14 +16,15 @@ from sqlalchemy import (
     Text,
     UniqueConstraint,
 )
+from sqlalchemy.schema import SchemaItem
 
 metadata = MetaData()
 
 
-def _owned(name: str, *columns: object) -> Table:
+def _owned(name: str, *columns: SchemaItem) -> Table:
     """Rows that belong to a tenant, and are listed by id."""
-    identity = Column("id", String(64), primary_key=True), Column("tenant", String(128), nullable=False)
-    return Table(name, metadata, *identity, *columns, Index(f"{name}_by_tenant", "tenant", "id"))  # type: ignore[arg-type]
+    key, tenant = Column("id", String(64), primary_key=True), Column("tenant", String(128), nullable=False)
+    return Table(name, metadata, key, tenant, *columns, Index(f"{name}_by_tenant", "tenant", "id"))
 
 
 installation = Table("installation", metadata, Column("id", String(16), primary_key=True))

@@ -31,7 +31,7 @@ _DATE = rf"(?i)^(?:(?:[a-z]{{3,9}},\s)?(?:{_DAY})(?:[t\s,]+(?:{_TIME}))?|{_TIME}
 
 def without(text: pl.Series, markers: Sequence[str]) -> pl.Series:
     """The column with these markers, in any letter case, as nulls."""
-    return text.set(text.str.to_lowercase().is_in(markers).fill_null(value=False), None)  # type: ignore[arg-type]
+    return text.set(text.str.to_lowercase().is_in(markers).fill_null(value=False), None)
 
 
 def _probe(text: pl.Series) -> pl.Series:

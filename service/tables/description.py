@@ -1,7 +1,7 @@
 """What a dataset's columns hold, for a person deciding how to cluster them."""
 
 from collections import Counter
-from typing import NotRequired
+from typing import Any, NotRequired
 
 import numpy as np
 import polars as pl
@@ -108,9 +108,10 @@ def _merge_numbers(one: ColumnSummary, n: int, other: ColumnSummary, m: int) -> 
     """Extremes and moments merge exactly. Quartiles are averaged and outliers added, which is an estimate."""
     low, high = min(one["min"], other["min"]), max(one["max"], other["max"])
     shares, span = np.array([n, m]) / (n + m), (high - low) or 1.0
+    both: list[Any] = [one, other]
     q1, median, q3, means, deviations, skews = (
-        np.array([one[key], other[key]]) for key in ("q1", "median", "q3", "mean", "std", "skew")
-    )  # type: ignore[literal-required]
+        np.array([part[key] for part in both]) for key in ("q1", "median", "q3", "mean", "std", "skew")
+    )
     shifts, spreads = (means - shares @ means) / span, deviations / span
     variance = float(shares @ (spreads**2 + shifts**2))
     third = float(shares @ (skews * spreads**3 + 3 * shifts * spreads**2 + shifts**3))

@@ -2,14 +2,14 @@
 
 import io
 from collections.abc import Iterator
-from typing import Literal, TypeVar, cast
+from typing import Any, Literal, TypeVar, cast
 
 import numpy as np
 import polars as pl
 
 from service.core.arrays import Floats, Indices, Labels
 
-Array = TypeVar("Array", Floats, Labels)
+Array = TypeVar("Array", bound=np.typing.NDArray[Any])
 FileFormat = Literal["csv", "npy", "parquet"]
 MEDIA_TYPES: dict[FileFormat, str] = {
     "csv": "text/csv; charset=utf-8",

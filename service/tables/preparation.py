@@ -101,10 +101,8 @@ class Preparation:
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> Self:
-        return cls(
-            **plain
-            | {
-                "features": [Feature(**feature) for feature in plain["features"]],
-                "scaling": Scaling(**plain["scaling"]),
-            }
-        )
+        parts: dict[str, Any] = {
+            "features": [Feature(**feature) for feature in plain["features"]],
+            "scaling": Scaling(**plain["scaling"]),
+        }
+        return cls(**plain | parts)

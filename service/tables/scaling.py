@@ -102,12 +102,12 @@ def column_moments(points: Points, logged: np.typing.NDArray[np.bool_], run: Run
 def quantiles(values: Floats, weights: Floats, shares: list[float]) -> Doubles:
     """NumPy's usual quantiles, with a weight of 3 counting as three copies. Empty weights count each once."""
     if not len(weights):
-        return np.quantile(values.astype(np.float64), shares)
+        return np.asarray(np.quantile(values.astype(np.float64), shares))
     order = np.argsort(values)
     copies = weights[order] / min(1.0, weights.min())
     ends = np.cumsum(copies)
     positions = np.column_stack([ends - copies, ends - 1]).ravel()
-    return np.interp(np.multiply(shares, ends[-1] - 1), positions, np.repeat(values[order], 2))
+    return np.asarray(np.interp(np.multiply(shares, ends[-1] - 1), positions, np.repeat(values[order], 2)))
 
 
 def fit_scaling(points: Points, scale: Scale, logged: np.typing.NDArray[np.bool_], run: Run) -> tuple[Scaling, Moments]:

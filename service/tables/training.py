@@ -74,6 +74,22 @@ class Training(NamedTuple):
     ignored: list[Ignored]
     notices: list[Notice]
 
+    @property
+    def measured(self) -> list[int] | None:
+        """A table's columns that are neither categories nor flags, if it has those and at least two others."""
+        preparation, rows = self.preparation, self.points.rows
+        numbers = [
+            span.start
+            for feature, span in zip(preparation.features, preparation.spans, strict=True)
+            if not feature.levels
+        ]
+        columns = [column for column in numbers if not _is_flag(rows[:, column])] if preparation.named else numbers
+        return columns if 2 <= len(columns) < self.points.d else None
+
+
+def _is_flag(values: Floats) -> bool:
+    return len(np.unique(values[:64])) <= 2 and len(np.unique(values)) <= 2
+
 
 def check_weights(weights: Doubles, name: str) -> None:
     if not (weights >= 0).all():
@@ -137,11 +153,7 @@ def _balance(preparation: Preparation, points: Points, moments: Moments, scale: 
         if feature.levels:
             variance = float((moments.deviation[span] ** 2).sum())
             offsets[span], factors[span] = 0, (max(variance, 0.5) if by_spread else 2) ** -0.5
-        elif (
-            by_spread
-            and low < high
-            and len(np.unique(points.rows[:PROBE_ROWS, span.start])) <= 2 >= len(np.unique(points.rows[:, span.start]))
-        ):
+        elif by_spread and low < high and _is_flag(points.rows[:, span.start]):
             factors[span] = 2 / (high - low)
 
 

@@ -79,7 +79,7 @@ def _distance_range(row: Floats, motion: Motion, c: int) -> tuple[float, float]:
 def _rivals(table: Singles, i: int, first: int, motion: Motion, upper: float) -> int:
     """A bit for each of LANES centres that may be within `upper` of row i."""
     floors = load(table, i * table.shape[1] + first) - load(motion.travel_above, first)
-    return ALL_LANES & ~lanes_above(floors, fill(floors, upper * (1 + ROUNDING)))
+    return int(ALL_LANES & ~lanes_above(floors, fill(floors, upper * (1 + ROUNDING))))
 
 
 @inline
@@ -93,7 +93,7 @@ def _count_rivals(table: Singles, i: int, motion: Motion, upper: float) -> int:
 @inline
 def _settle(row: Floats, i: int, bounds: Bounds, motion: Motion) -> int:
     """Row i's label from a few single distances; -1 if that is a close call, or dearer than a tile."""
-    table, k, own = bounds.table, len(motion.rounded), np.int64(bounds.labels[i])
+    table, k, own = bounds.table, len(motion.rounded), int(bounds.labels[i])
     best, (low, high) = own, _distance_range(row, motion, own)
     if not high < FARTHEST:
         return -1
@@ -120,7 +120,7 @@ def _settle(row: Floats, i: int, bounds: Bounds, motion: Motion) -> int:
 @inline
 def _relabel(bounds: Bounds, i: int, label: int, moves: int) -> int:
     bounds.moved[moves, 0], bounds.moved[moves, 1] = i, bounds.labels[i]
-    moves += bounds.labels[i] != label
+    moves += int(bounds.labels[i] != label)
     bounds.labels[i] = label
     return moves
 
@@ -174,7 +174,7 @@ def _pass(
             count, moves = _consult_table(rows, bounds, motion, stale[:count], moves)
         label_chunk(rows, stale[:count], centres, scratch, bounds.table, motion.travel_below)
         for at in range(count):
-            i, label = np.uint64(stale[at]), found.labels[at]
+            i, label = stale[at], found.labels[at]
             slack[i] = found.lower[at] - found.upper[at]
             moves = _relabel(bounds, i, label, moves)
             if wide:
@@ -211,9 +211,9 @@ def _move(
 ) -> float:
     saved = 0.0
     for at in range(len(moved)):
-        i, old, soon = moved[at, 0], moved[at, 1], np.int64(moved[min(at + AHEAD, len(moved) - 1), 0])
+        i, old, soon = moved[at, 0], moved[at, 1], moved[min(at + AHEAD, len(moved) - 1), 0]
         prefetch_row(rows, soon)
-        prefetch(labels, soon)
+        prefetch(labels, np.intp(soon))
         row, new, weight = rows[i], labels[i], weights[i] if len(weights) else 1.0
         add_offset(row, anchors[old], -weight, sums[old])
         add_offset(row, anchors[new], weight, sums[new])

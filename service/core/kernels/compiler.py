@@ -30,7 +30,15 @@ if CACHE_FOLDER:
 def _compiler(**options: object) -> Callable[[Function], Function]:
     jit: Callable[..., Any] = numba.njit
     shared = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "fastmath": False}
-    return cast("Callable[[Function], Function]", jit(**shared | options))
+
+    def compile_lazily(function: Function) -> Function:
+        compiled = jit(**shared | options)(function)
+        # Numba would compile a callee once more for each constant that it is passed.
+        typed = compiled.get_call_template
+        compiled.get_call_template = lambda args, named: typed([numba.types.unliteral(arg) for arg in args], named)
+        return cast("Function", compiled)
+
+    return compile_lazily
 
 
 # Called from Python; may allocate.

@@ -114,7 +114,7 @@ def label_tile(tile: Floats, panel: Floats, found: Found, at: int, floors: Singl
     store_tags(found.labels, at, best, mask)
     store(found.upper, at, upper)
     store(found.lower, at, lower)
-    return ALL_LANES & ~lanes_above(lower, upper)
+    return int(ALL_LANES & ~lanes_above(lower, upper))
 
 
 @helper

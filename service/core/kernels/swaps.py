@@ -115,10 +115,10 @@ def _recount(sample: Sample, partition: Partition, sums: Doubles) -> float:
         c, weight = np.uint32(labels[i]), np.float64(sample.weights[i])
         inertia += weight * add_offset(sample.rows[i], centres[c], weight, sums[c])
         mass[c] += weight
-    for c in range(len(centres)):
-        for j in range(centres.shape[1] if mass[c] else 0):
-            centres[c, j] += sums[c, j] / mass[c]
-            inertia -= sums[c, j] ** 2 / mass[c]
+    for cluster in range(len(centres)):
+        for j in range(centres.shape[1] if mass[cluster] else 0):
+            centres[cluster, j] += sums[cluster, j] / mass[cluster]
+            inertia -= sums[cluster, j] ** 2 / mass[cluster]
     return inertia
 
 

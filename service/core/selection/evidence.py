@@ -30,6 +30,7 @@ class Evidence(NamedTuple):
     k: int
     inertia: float
     silhouette: float | None = None
+    width: float = -1.0  # the silhouette over the measured features alone
     calinski_harabasz: float | None = None
     davies_bouldin: float | None = None
     gap: float = 0.0  # how much lower the log inertia is than that of uniform noise
@@ -84,9 +85,15 @@ def _valley_counts(centres: Doubles, held_out: Points) -> Doubles:
 
 
 class Study:
-    """Sweeps of the data, of its two halves, and of uniform references, kept so that the range can grow."""
+    """Sweeps of the data, of its two halves, and of uniform references, kept so that the range can grow.
 
-    def __init__(self, points: Points, fewest_rows: int, rng: np.random.Generator, run: Run) -> None:
+    Every combination of categories is a perfectly separated group. So where some features are categories or
+    flags, `measured` names the others, and a cut is judged by how well it separates those.
+    """
+
+    def __init__(
+        self, points: Points, measured: Sequence[int] | None, fewest_rows: int, rng: np.random.Generator, run: Run
+    ) -> None:
         size = max(fewest_rows, int(np.clip(SAMPLE_CELLS / (points.d + 20), FEWEST_ROWS, MOST_ROWS)))
         self.n, self.sample = points.n, Summariser(points, rng, run).sample(size)
         shuffled = rng.permutation(self.sample.n)
@@ -110,6 +117,7 @@ class Study:
             sweep(_uniform_like(checked, spread, rng), CHECK_WORK * FEWEST_REFERENCES / count) for _ in range(count)
         ]
         self._pairs = Workspace.of(checked, np.float64)
+        self._measured = measured and Workspace.of(checked.with_rows(checked.rows[:, measured]), np.float64)
 
     @property
     def silhouette_rows(self) -> int:
@@ -124,11 +132,18 @@ class Study:
                 sweep.reconsider(run.stage(0.5, 0.5))
 
         run.map(solve, sweeps)
-        widths = silhouettes(self._pairs, [self._main.cuts[k].labels[self._checked] for k in ks], run)
-        means = np.average(widths, 1, self._pairs.points.each_weight())
-        return run.map(lambda pair: self._evidence(*pair), list(zip(ks, means.tolist(), strict=True)))
+        labellings = [self._main.cuts[k].labels[self._checked] for k in ks]
 
-    def _evidence(self, k: int, silhouette: float) -> Evidence:
+        def mean_silhouettes(workspace: Workspace) -> list[float]:
+            return list(
+                map(float, np.average(silhouettes(workspace, labellings, run), 1, workspace.points.each_weight()))
+            )
+
+        overall = mean_silhouettes(self._pairs)
+        widths = mean_silhouettes(self._measured) if self._measured else overall
+        return run.map(lambda scored: self._evidence(*scored), list(zip(ks, overall, widths, strict=True)))
+
+    def _evidence(self, k: int, silhouette: float, width: float) -> Evidence:
         cut = self._main.cuts[k]
         if k == 1:
             return Evidence(k, cut.inertia)
@@ -139,6 +154,7 @@ class Study:
         clusters, spreads = measure(self.sample, cut.labels, means, Run())
         return evidence._replace(
             silhouette=silhouette,
+            width=width,
             calinski_harabasz=calinski_harabasz(clusters, self.n),
             davies_bouldin=davies_bouldin(means, spreads, Run()),
         )

@@ -1,5 +1,6 @@
 """Sweeps a range of k, and widens it while the evidence points higher."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -24,16 +25,18 @@ class Selection(NamedTuple):
     silhouette_rows: int
 
 
-def select_k(points: Points, k_min: int, k_max: int | None, rng: np.random.Generator, run: Run) -> Selection:
+def select_k(
+    points: Points, measured: Sequence[int] | None, k_min: int, k_max: int | None, rng: np.random.Generator, run: Run
+) -> Selection:
     """Weights must be positive, and there must be at least `k_min` distinct rows."""
-    top = k_max or max(USUAL_K_MAX, k_min + 4)
-    study = Study(points, SAMPLE_ROWS_PER_CLUSTER * top, rng, run)
+    top = usual = k_max or max(USUAL_K_MAX, k_min + 4)
+    study = Study(points, measured, SAMPLE_ROWS_PER_CLUSTER * top, rng, run)
     # With a centre for every row no score is defined.
     highest = max(min(k_min, study.distinct), min(study.distinct, points.n - 1))
     k_min = min(k_min, highest)
 
     def sweep(top: int, run: Run) -> list[Evidence]:
-        """Two more on each side, to see a knee at the end of the range."""
+        """With neighbours beyond both ends, to see a knee there."""
         return study.examine(sorted({1, *range(max(1, k_min - 1), min(top + 2, highest) + 1)}), run)
 
     rows = sweep(top, run.stage(0, 0.3 if k_max is None else 1))
@@ -45,5 +48,5 @@ def select_k(points: Points, k_min: int, k_max: int | None, rng: np.random.Gener
             rows = sweep(top, run.stage(0.6, 1))
     allowed = range(k_min, min(top, highest) + 1)
     return Selection(
-        judge(rows, allowed), [row for row in rows if row.k in allowed], study.sample.n, study.silhouette_rows
+        judge(rows, allowed, usual), [row for row in rows if row.k in allowed], study.sample.n, study.silhouette_rows
     )

@@ -16,6 +16,7 @@ BEYOND_CHANCE = 3.4
 SMALLEST_GAP = 0.12
 # A knee is a k that gains this many times what the next k gains. An evenly filled square reaches 2.7.
 KNEE, SHARP_KNEE = 3.0, 5.0
+BEND, CLEARLY_WIDER = 2.0, 1.25
 # The silhouette favours a few large groups, so a finer cut is a rival if it keeps this share of the best.
 RIVAL_SILHOUETTE = 0.7
 STRONG_SILHOUETTE, STRONG_STABILITY = 0.5, 0.85
@@ -31,7 +32,7 @@ class Verdict(NamedTuple):
 
 
 def _width(row: Evidence) -> float:
-    return -1.0 if row.silhouette is None else row.silhouette
+    return row.width
 
 
 def _log_inertias(rows: Sequence[Evidence]) -> list[float]:
@@ -99,15 +100,14 @@ def _by_method(rows: Sequence[Evidence], allowed: range, real: set[int]) -> dict
 
 
 def _reason(chosen: Evidence, widest: Evidence, structure: Structure, knee: float) -> str:
+    score = "silhouette" if chosen.width == chosen.silhouette else "silhouette on the number columns"
     if chosen.silhouette is None:
         why = f"k={chosen.k} is all that these rows and this range allow."
     elif chosen is widest:
-        why = f"k={chosen.k} separates the rows best (silhouette {chosen.silhouette:.2f})."
+        why = f"k={chosen.k} separates the rows best ({score} {chosen.width:.2f})."
     else:
-        why = (
-            f"k={widest.k} has the best silhouette ({_width(widest):.2f}), but its groups hold smaller ones: "
-            f"k={chosen.k} has {chosen.silhouette:.2f}."
-        )
+        finer = "its groups hold smaller ones" if knee >= KNEE else f"inertia keeps falling quickly up to {chosen.k}"
+        why = f"k={widest.k} has the best {score} ({widest.width:.2f}), but {finer}, and k={chosen.k} has {chosen.width:.2f}."
     if knee >= KNEE:
         why += f" Going to {chosen.k} clusters gains {knee:.0f} times as much as one more would."
     return {
@@ -118,16 +118,22 @@ def _reason(chosen: Evidence, widest: Evidence, structure: Structure, knee: floa
     }[structure]
 
 
-def judge(rows: Sequence[Evidence], allowed: range) -> Verdict:
-    """`rows` rise in k from 1, and cover `allowed` and, where possible, its neighbours."""
+def judge(rows: Sequence[Evidence], allowed: range, usual: int) -> Verdict:
+    """`rows` rise in k from 1, and cover `allowed` and, where possible, its neighbours.
+
+    Past `usual`, which the caller did not ask for, a creeping silhouette is not enough: there must be a bend.
+    """
     within = [row for row in rows if row.k in allowed]
     real, knees = beyond_chance(rows), _knees(rows)
-    widest = max(within, key=_width)
+    widest, widest_usual = max(within, key=_width), max((row for row in within if row.k <= usual), key=_width)
+    bends = any(knees.get(widest.k + step, 0) >= BEND for step in (-1, 0, 1, 2))
+    if not bends and widest.width < CLEARLY_WIDER * widest_usual.width:
+        widest = widest_usual
 
     def is_finer_level(row: Evidence) -> bool:
-        knee = knees.get(row.k, 0)
-        rival = knee >= KNEE and _width(row) >= RIVAL_SILHOUETTE * _width(widest)
-        return row.k in real and (rival or (knee >= SHARP_KNEE and row.valley > BEYOND_CHANCE))
+        knee, is_plain = knees.get(row.k, 0), row.width == row.silhouette
+        rival = knee >= KNEE and row.width >= RIVAL_SILHOUETTE * widest.width
+        return row.k in real and (rival or (is_plain and knee >= SHARP_KNEE and row.valley > BEYOND_CHANCE))
 
     chosen = max([widest, *filter(is_finer_level, within)], key=lambda row: row.k)
     knee = knees.get(chosen.k, 0)
@@ -138,7 +144,20 @@ def judge(rows: Sequence[Evidence], allowed: range) -> Verdict:
     structure: Structure = "none" if not real else "strong" if distinct and steady else "weak"
 
     by_method = _by_method(rows, allowed, real)
+    at_elbow = next((row for row in within if row.k == by_method["elbow"]), chosen)
+    # With nothing distinct to find, the silhouette nearly always says 2, which is seldom a useful cut.
+    if (
+        not distinct
+        and knee < KNEE
+        and chosen.k < at_elbow.k <= usual
+        and (at_elbow.silhouette or 0) >= RIVAL_SILHOUETTE * (widest.silhouette or 0) > 0
+    ):
+        chosen, knee = at_elbow, 0
     votes = {*by_method.values(), *(k for k, sharpness in knees.items() if sharpness >= KNEE)}
-    others = sorted((row for row in within if row.k in votes and row is not chosen), key=_width, reverse=True)
+    others = sorted(
+        (row for row in within if row.k in votes and row is not chosen),
+        key=lambda row: (row.k <= max(usual, chosen.k + 2), row.width),
+        reverse=True,
+    )
     alternatives = [row.k for row in others[:MOST_ALTERNATIVES]]
     return Verdict(chosen.k, structure, _reason(chosen, widest, structure, knee), alternatives, by_method)

@@ -50,7 +50,7 @@ def read_npy(content: bytes, hints: Hints) -> Upload:
     require_size(shape[0], math.prod(shape[1:]))
     array = np.frombuffer(content, dtype, offset=stream.tell()).reshape(shape, order="F" if fortran_order else "C")
     with np.errstate(over="ignore"):
-        return Upload(np.require(array, np.float32 if np.can_cast(dtype, np.float32) else np.float64, "CA"), {})
+        return Upload(np.require(array, np.float32 if np.can_cast(dtype, np.float32) else np.float64, ["C", "A"]), {})
 
 
 def _read_frame(name: str, scan: Callable[[], pl.LazyFrame], hints: Hints) -> Upload:

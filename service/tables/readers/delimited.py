@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 import polars as pl
@@ -91,7 +91,7 @@ def _plain_type(cells: list[str], dots_are_decimal: bool) -> type[pl.DataType]:
     return pl.Float64 if plain and dots_are_decimal else pl.String
 
 
-def _parse(content: bytes, delimiter: str, skip_lines: int, types: list[type[pl.DataType]]) -> pl.DataFrame | None:
+def _parse(content: bytes, delimiter: str, skip_lines: int, types: Sequence[type[pl.DataType]]) -> pl.DataFrame | None:
     schema = {f"column_{j}": dtype for j, dtype in enumerate(types)}
     try:
         return pl.read_csv(

@@ -42,9 +42,9 @@ def _counts_up(cells: Sequence[str]) -> bool:
 def find_layout(head: Sequence[Sequence[str]]) -> Layout:
     """`head` is the grid's first rows, as stripped text."""
     filled = np.array([sum(map(bool, row)) for row in head])
-    require_size(np.count_nonzero(filled), 1)
+    require_size(int(filled.sum()), 1)
     usual = float(np.median(filled[filled > 0][np.count_nonzero(filled) // 2 :]))
-    full = np.flatnonzero(filled >= max(FULL_ENOUGH * usual, min(2, usual)))
+    full = np.flatnonzero(filled >= max(FULL_ENOUGH * usual, min(2, usual))).tolist()
     width = max(_span(head[at]) for at in full)
     require_size(1, width)
     cells = pl.Series([cell for at in full for cell in [*head[at], *[""] * width][:width]], dtype=pl.String)
