@@ -3,9 +3,11 @@
 from functools import cache, partial
 
 from fastapi import FastAPI
+from starlette.types import ASGIApp
 
 from service import __version__
 from service.api import openapi, problems
+from service.api.express import Express
 from service.api.gate import Gate
 from service.api.metrics import Metrics
 from service.api.routes import aliases, datasets, jobs, models, operations, predict, selection
@@ -24,16 +26,14 @@ def create_app() -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
-    # Routes are tried in order, so the busiest comes first.
-    for resource in (predict, models, selection, datasets, jobs, aliases, operations):
+    for resource in (models, predict, selection, datasets, jobs, aliases, operations):
         app.include_router(resource.router)
     problems.install(app)
     app.openapi = cache(partial(openapi.describe, app))  # type: ignore[method-assign]
     return app
 
 
-def serving_app(services: Services, keys: dict[str, str]) -> FastAPI:
+def serving_app(services: Services, keys: dict[str, str]) -> ASGIApp:
     app = create_app()
     app.state.services, app.state.metrics = services, Metrics()
-    app.add_middleware(Gate, settings=services.settings, keys=keys, metrics=app.state.metrics)
-    return app
+    return Gate(Express(app, predict.router.routes[0], services), services.settings, keys, app.state.metrics)

@@ -53,14 +53,11 @@ class Gate:
         self._last_good_host = b"localhost"
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
-            await self._app(scope, receive, send)
-            return
         headers, started, status = dict(scope["headers"]), time.perf_counter(), 499
         request_id = headers.get(b"x-request-id", b"")
         if not _REQUEST_ID.fullmatch(request_id):
             request_id = b"%b-%x" % (self._id_prefix, next(self._ids))
-        scope["request_id"] = request_id
+        scope["request_id"], scope["header_map"] = request_id, headers
 
         async def stamped(message: Message) -> None:
             nonlocal status
@@ -122,7 +119,7 @@ class Gate:
     def _tenant(self, scope: Scope) -> str | None:
         if not self._digests:
             return DEFAULT_TENANT
-        scheme, _, key = dict(scope["headers"]).get(b"authorization", b"").partition(b" ")
+        scheme, _, key = scope["header_map"].get(b"authorization", b"").partition(b" ")
         digest = hashlib.sha256(key.strip()).digest()
         matches = [tenant for known, tenant in self._digests if hmac.compare_digest(known, digest)]
         return matches[0] if matches and scheme.lower() == b"bearer" else None

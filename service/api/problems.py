@@ -65,7 +65,10 @@ def declared(*statuses: int) -> dict[int | str, dict[str, Any]]:
 
 
 def install(app: FastAPI) -> None:
-    """Other exceptions go on to the gate, which has the request's id to log them with."""
+    @app.exception_handler(Exception)
+    async def any_other(_: Request, error: Exception) -> JSONResponse:
+        """Starlette raises it again afterwards, and the gate logs it."""
+        return response_of(errors.explained(error) or errors.unexpected())
 
     @app.exception_handler(errors.ClusterdError)
     async def ours(_: Request, error: errors.ClusterdError) -> JSONResponse:

@@ -119,13 +119,9 @@ class Intake(Spool, Generic[Options]):
         super().__init__(request)
         self._model = model
 
-    @property
-    def is_tiny(self) -> bool:
-        return isinstance(self.body.content, bytes) and len(self.body.content) <= LOOP_BYTES
-
     async def _read(self) -> None:
         await super()._read()
-        if self.is_tiny:
+        if isinstance(self.body.content, bytes) and len(self.body.content) <= LOOP_BYTES:
             self.options, rows = read_body(self.body, self._model)
             source = None if rows is None else Source.of(rows)
         else:

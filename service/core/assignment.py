@@ -29,7 +29,10 @@ def assign(rows: Floats, centres: Centres, run: Run) -> tuple[Labels, Doubles]:
     """Each row's nearest centre and its squared distance. `rows` must be `frozen`."""
     labels, squared = np.empty(len(rows), np.int32), np.empty(len(rows))
     k, d = centres.positions.shape
-    run.map(lambda b: label_rows(rows[b], centres, labels[b], squared[b]), blocks(len(rows), row_work(d, k)))
+    if run.threads == 1:
+        label_rows(rows, centres, labels, squared)
+    else:
+        run.map(lambda b: label_rows(rows[b], centres, labels[b], squared[b]), blocks(len(rows), row_work(d, k)))
     return labels, squared
 
 

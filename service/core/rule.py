@@ -7,8 +7,9 @@ import numpy as np
 
 from service.core.arrays import Doubles, Floats, Labels, frozen
 from service.core.assignment import assign, packed, squared_table
-from service.core.kernels.nearest import Centres
+from service.core.kernels.nearest import Centres, to_clusters
 from service.core.run import Run
+from service.errors import InvalidInputError
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class Rule:
     """
 
     prototypes: Doubles  # (m, d), divided by `unit`
-    owners: Labels  # (m,)
+    owners: Labels  # (m,): cluster ids
     unit: float
 
     @cached_property
@@ -32,9 +33,13 @@ class Rule:
 
     def apply(self, rows: Floats, run: Run) -> tuple[Labels, Doubles]:
         """Each row's cluster, and its distance to that prototype."""
-        nearest, squared = assign(frozen(rows if self.unit == 1 else self._tamed(rows)), self._packed, run)
-        distances = np.sqrt(squared, out=squared)
-        return self.owners.take(nearest), distances if self.unit == 1 else distances * self.unit
+        labels, distances = assign(frozen(rows if self.unit == 1 else self._tamed(rows)), self._packed, run)
+        if (row := to_clusters(labels, distances, self.owners, self.unit)) >= 0:
+            raise InvalidInputError(
+                "values_too_large",
+                f"Values too large: row {row} is too far from the model's rows to measure. Check its units.",
+            )
+        return labels, distances
 
     def all_distances(self, rows: Floats, run: Run) -> Doubles:
         """(rows, clusters), in the clusters' order."""

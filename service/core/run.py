@@ -37,6 +37,8 @@ def serial_blas() -> AbstractContextManager[object]:
 
 def blocks(n: int, work_per_row: float, most: int = 32) -> list[slice]:
     """Cuts n rows into a power of two of blocks, by the work alone: sums must not depend on the threads."""
+    if n * work_per_row < 2 * MIN_BLOCK_WORK:
+        return [slice(0, n)]
     wanted = max(1, min(most, n, int(n * work_per_row / MIN_BLOCK_WORK)))
     count = 1 << (wanted.bit_length() - 1)
     return [slice(*ends) for ends in pairwise(n * i // count for i in range(count + 1))]

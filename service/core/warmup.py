@@ -10,13 +10,14 @@ from itertools import product
 import numpy as np
 
 from service.core.arrays import Points
-from service.core.assignment import assign, packed, squared_table, tally
+from service.core.assignment import squared_table, tally
 from service.core.duplicates import count_distinct
 from service.core.kernels.compiler import CACHE_FOLDER
 from service.core.kernels.tiles import panel_of
 from service.core.line import best_on_line
 from service.core.lloyd import lloyd
 from service.core.minibatch import minibatch
+from service.core.rule import Rule
 from service.core.run import Run
 from service.core.search import Allowance, climb
 from service.core.seeding import Workspace
@@ -35,7 +36,7 @@ def _points(precision: Precision) -> Points:
 
 def _predicting(precision: Precision) -> None:
     points, centres = _points(precision), np.eye(2)
-    assign(points.rows, packed(centres), Run())
+    Rule(centres, np.arange(2, dtype=np.int32), 1.0).apply(points.rows, Run())
     squared_table(points.rows, centres, Run())
     count_distinct(points.rows, 2)
 

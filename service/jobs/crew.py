@@ -11,6 +11,12 @@ from service.settings import Settings
 # The parent serves /predict, so its children give way to it, and large jobs to everything.
 SMALL_NICENESS, READER_NICENESS, LARGE_NICENESS = 2, 8, 12
 READERS = 2
+ENVIRONMENT = {
+    "OPENBLAS_NUM_THREADS": "1",
+    # Huge pages for large buffers: touching them 4 KB at a time takes longer than parsing what they hold.
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
+    "POLARS_THP": "1",
+}
 
 
 @dataclass(frozen=True)
@@ -26,8 +32,8 @@ class Crew:
     def started(cls, settings: Settings, *, serving: bool) -> "Crew":
         cores = cpu_count()  # respects a container's limit
         threads = settings.threads or cores
-        os.environ.setdefault("POLARS_MAX_THREADS", str(threads))
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        for name, value in (ENVIRONMENT | {"POLARS_MAX_THREADS": str(threads)}).items():
+            os.environ.setdefault(name, value)
         slots = max(1, cores // 2) if settings.workers is None else settings.workers
         crew = cls(
             threads,

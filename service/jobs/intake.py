@@ -6,21 +6,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from python_multipart.exceptions import FormParserError
-from python_multipart.multipart import Field, File, FormParser, parse_options_header
-
 from service.core.run import Run
-from service.errors import InvalidInputError, UnreadableError, quoted
+from service.errors import InvalidInputError, quoted
 from service.jobs.options import FileOptions, from_text, validated
 from service.storage.blobs import Blobs
 from service.storage.row_files import StoredRows, read_files, write_draft
+from service.tables.readers.form import split_form
 from service.tables.readers.formats import gunzip, read
 from service.tables.readers.upload import Hints
 from service.tables.rows import Rows, Table, column_names, require_finite
 
 Options = TypeVar("Options", bound=FileOptions)
 Pairs = list[tuple[str, str]]
-MAX_FORM_FIELDS = 1000
 
 
 @dataclass(frozen=True)
@@ -93,45 +90,6 @@ class Source:
             return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def split_form(content: bytes, content_type: str) -> tuple[bytes, Pairs]:
-    """A multipart body's file, and its other fields."""
-    files: list[File] = []
-    fields: list[Field] = []
-    ended: list[bool] = []
-
-    def add_field(field: Field) -> None:
-        fields.append(field)
-        if len(fields) > MAX_FORM_FIELDS:
-            raise InvalidInputError(
-                "invalid_option", f"The form has over {MAX_FORM_FIELDS} fields. Send a long list as JSON in one field."
-            )
-
-    def add_file(file: File) -> None:
-        files.append(file)
-        if len(files) > 1:
-            raise InvalidInputError(
-                "invalid_data", "The form has several files. Send one; a dataset can take more as parts."
-            )
-
-    try:
-        boundary = parse_options_header(content_type)[1].get(b"boundary")
-        config = {"MAX_MEMORY_FILE_SIZE": len(content)}
-        FormParser(
-            "multipart/form-data", add_field, add_file, lambda: ended.append(True), boundary, config=config
-        ).write(content)
-        pairs = [((field.field_name or b"").decode(), field.value or b"") for field in fields]
-        inline = [value for name, value in pairs if name in ("file", "data")]
-        options = [(name, value.decode()) for name, value in pairs if name not in ("file", "data")]
-    except (FormParserError, UnicodeError):
-        ended.clear()
-    if not ended:
-        raise UnreadableError(
-            "invalid_form",
-            "The body is not a whole multipart form. With curl, use -F file=@rows.csv and set no Content-Type.",
-        )
-    return files[0].file_object.getvalue() if files else b"".join(inline[:1]), options  # type: ignore[union-attr]
-
-
 def options_from(pairs: Pairs, model: type[FileOptions]) -> dict[str, Any]:
     texts = defaultdict(list)
     for name, text in pairs:
@@ -161,7 +119,7 @@ def read_body(body: Body, model: type[Options]) -> tuple[Options, Rows | None]:
             "invalid_option", f"{quoted(clashes[0])} has one value in the body and another beside it. Give it once."
         )
     options = validated(model, beside | values)
-    has_dataset = getattr(options, "dataset_id", None) is not None
+    has_dataset = vars(options).get("dataset_id") is not None
     if has_dataset == (rows is not None):
         remedy = (
             "Send rows or a dataset_id, not both."
@@ -169,7 +127,7 @@ def read_body(body: Body, model: type[Options]) -> tuple[Options, Rows | None]:
             else "The request has no rows. Send data, a file or a dataset_id."
         )
         raise InvalidInputError("invalid_data" if has_dataset else "no_rows", remedy)
-    fills_gaps = getattr(options, "missing", None) in ("impute", "drop")
+    fills_gaps = vars(options).get("missing") in ("impute", "drop")
     if rows is not None and not isinstance(rows, Table) and not fills_gaps:
         require_finite(rows)
     return options, rows

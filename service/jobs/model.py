@@ -5,7 +5,6 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, Self
 
-import numpy as np
 import polars as pl
 
 from service.core.arrays import Doubles, Floats, Indices, Labels
@@ -46,7 +45,7 @@ class Model:
 
     algorithm: str
     preparation: Preparation
-    rule: Rule  # its owners are positions in `cluster_ids`
+    rule: Rule
     cluster_ids: Labels
     centres: Doubles  # in the prepared space
     sizes: Indices
@@ -76,11 +75,3 @@ class Model:
                 "This model was imported, and an export holds no training rows. Ask the server that fitted it.",
             )
         return self.seen
-
-    @cached_property
-    def _id_at(self) -> Labels:
-        return np.append(self.cluster_ids, np.array([-2, -1], np.int32))
-
-    def ids_of(self, positions: Labels) -> Labels:
-        """Negative labels stay as they are."""
-        return self._id_at.take(positions)

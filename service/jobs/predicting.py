@@ -2,13 +2,12 @@
 
 from typing import Any
 
-import numpy as np
 import orjson
 import polars as pl
 
 from service.core.arrays import Labels
 from service.core.run import Run
-from service.errors import InvalidInputError, TooLargeError
+from service.errors import TooLargeError
 from service.jobs.intake import Source
 from service.jobs.model import Model
 from service.jobs.options import PredictOptions
@@ -40,18 +39,10 @@ def _ids(model: Model, rows: Rows) -> pl.Series | None:
 def predict(head: ModelHead, model: Model, rows: Rows, options: PredictOptions, run: Run) -> bytes:
     encoded, kept, notices = model.preparation.encode(rows, run)
     prepared, n = model.preparation.transform(encoded, run), len(encoded if kept is None else rows)
-    positions, distances = model.rule.apply(prepared, run)
-    if len(distances) and not distances.max() < np.inf:
-        row = int(np.argmin(distances < np.inf))
-        raise InvalidInputError(
-            "values_too_large",
-            f"Values too large: row {row} is too far from the model's rows to measure. Check its units.",
-        )
-    labels, distances, ids = (
-        among_all(model.ids_of(positions), kept, n),
-        among_all(distances, kept, n),
-        _ids(model, rows),
-    )
+    labels, distances = model.rule.apply(prepared, run)
+    if kept is not None:
+        labels, distances = among_all(labels, kept, n), among_all(distances, kept, n)
+    ids = _ids(model, rows) if model.preparation.id_column else None
     extras: dict[str, Any] = {}
     if "all_distances" in options.include:
         if n * len(model.centres) > MOST_REPLY_CELLS:

@@ -27,7 +27,7 @@ class StoredRows(TypedDict):
 def write_draft(blobs: Blobs, rows: Rows) -> Path:
     with blobs.draft("rows", ".arrow" if isinstance(rows, Table) else ".npy") as draft:
         if isinstance(rows, Table):
-            rows.frame.write_ipc(draft)
+            rows.frame.write_ipc(draft, record_batch_size=len(rows))  # whole columns, which NumPy can view
         else:
             with draft.open("wb") as file:  # not np.save, whose error on a full disk has no errno
                 np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(rows))

@@ -13,6 +13,7 @@ from service.errors import InvalidInputError
 from service.tables.cells import to_numbers
 from service.tables.roles import Kind, kind_of, level_keys
 from service.tables.rows import Rows, Table, as_columns, column_names, name_key
+from service.tables.scaling import quantiles
 
 TOP_LEVELS = 5
 # Tukey's fences: an outlier lies this many interquartile ranges outside the quartiles.
@@ -53,11 +54,7 @@ class Column(TypedDict):
 
 
 def _summarise_numbers(values: Floats) -> ColumnSummary:
-    """Sorts `values`, which is quicker than selecting five ranks."""
-    values.sort()
-    positions = np.linspace(0, len(values) - 1, 5)
-    below, above = (values[rounded(positions).astype(int)].astype(float) for rounded in (np.floor, np.ceil))
-    low, q1, median, q3, high = (below + (above - below) * (positions % 1)).tolist()
+    low, q1, median, q3, high = quantiles(values, np.empty(0), [0, 0.25, 0.5, 0.75, 1]).tolist()
     span = (high - low) or 1.0
     offsets = np.subtract(values, median, dtype=np.float64) / span
     mean = float(offsets.mean())

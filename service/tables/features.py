@@ -18,6 +18,7 @@ from service.tables.scaling import quantiles
 
 MOST_NAMED_LEVELS = 1000
 MOSTLY_MISSING = 0.5
+MEDIAN_ROWS = 50_000
 REASONS = {"text": "free text"}
 
 
@@ -62,6 +63,9 @@ def _code_notices(numbers: dict[str, Doubles], codes: dict[str, list[float]]) ->
 
 
 def _median(values: Doubles, weights: Floats) -> float:
+    """Of a large column, that of an even sample."""
+    some = np.linspace(0, len(values) - 1, min(len(values), MEDIAN_ROWS)).astype(np.intp)
+    values, weights = values[some], weights[some] if len(weights) else weights
     present = ~np.isnan(values) & (weights > 0 if len(weights) else True)
     return (
         float(quantiles(values[present], weights[present] if len(weights) else weights, [0.5])[0])

@@ -1,5 +1,6 @@
 """The two kinds of rows: a matrix is geometry, and a table has named columns in their own units."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ from service.errors import InvalidInputError, Notice, quoted
 MAX_COLUMNS = 65_536
 # Squares of larger values, summed over the rows, would overflow.
 MAX_VALUE = 1e150
+FEW_CELLS = 256  # Python checks these quicker than NumPy can start to
+MAX_SINGLE = float(np.finfo(np.float32).max)
 # The column of row names that R, pandas and JSON's `index` supply without a name.
 ROW_NAMES = "(index)"
 
@@ -108,7 +111,9 @@ def bad_number(value: float, where: str) -> InvalidInputError:
 
 
 def require_finite(matrix: Floats) -> None:
-    limit = min(MAX_VALUE, float(np.finfo(matrix.dtype).max))
+    if matrix.size <= FEW_CELLS and math.hypot(*matrix.ravel().tolist()) <= MAX_VALUE:
+        return
+    limit = MAX_VALUE if matrix.itemsize == 8 else MAX_SINGLE
     if not (matrix.max() <= limit and matrix.min() >= -limit):
         cells = as_columns(matrix)
         row, column = divmod(int(np.argmin(np.abs(cells) <= limit)), cells.shape[1])

@@ -101,8 +101,10 @@ def column_moments(points: Points, logged: np.typing.NDArray[np.bool_], run: Run
 
 def quantiles(values: Floats, weights: Floats, shares: list[float]) -> Doubles:
     """NumPy's usual quantiles, with a weight of 3 counting as three copies. Empty weights count each once."""
-    if not len(weights):
-        return np.asarray(np.quantile(values.astype(np.float64), shares))
+    if not len(weights):  # sorting is vectorised, and quicker than the selection that np.quantile does
+        ranks, ordered = np.multiply(shares, len(values) - 1), np.sort(values)
+        below, above = (ordered[rounded(ranks).astype(int)].astype(np.float64) for rounded in (np.floor, np.ceil))
+        return np.asarray(below + (above - below) * (ranks % 1))
     order = np.argsort(values)
     copies = weights[order] / min(1.0, weights.min())
     ends = np.cumsum(copies)

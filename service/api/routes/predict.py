@@ -1,36 +1,20 @@
 """Labelling new rows."""
 
-from collections.abc import Callable, Coroutine
 from functools import partial
-from typing import Any
 
 from fastapi import APIRouter, Request, Response
-from fastapi.routing import APIRoute
 
 from service.api.openapi import FILES, takes_rows
 from service.api.problems import declared
 from service.api.replies import attachment
 from service.api.rows import THREAD_CELLS, Intake
 from service.api.services import tenant_of
-from service.core.run import Run
 from service.jobs.documents import Prediction
 from service.jobs.options import PredictOptions
 from service.jobs.predicting import predict, predict_stored
 from service.tables.output import MEDIA_TYPES
 
-# Multiply-adds that take less time than handing them to a thread.
-LOOP_WORK = 2_000_000
-ALONE = Run()
-
-
-class BareRoute(APIRoute):
-    """Hands the request straight to the endpoint: solving its dependencies would take as long as a prediction."""
-
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        return self.endpoint
-
-
-router = APIRouter(tags=["models"], route_class=BareRoute)
+router = APIRouter(tags=["models"])
 
 
 @router.post(
@@ -45,10 +29,7 @@ async def predict_rows(request: Request) -> Response:
             content = await services.in_process(partial(predict_stored, head, source, options, blobs))
         else:
             model = await services.models.model(head)
-            if intake.is_tiny and source.rows is not None and source.n * model.rule.prototypes.size < LOOP_WORK:
-                content = predict(head, model, source.rows, options, ALONE)
-            else:
-                content = await services.in_thread(lambda run: predict(head, model, source.load(blobs), options, run))
+            content = await services.in_thread(lambda run: predict(head, model, source.load(blobs), options, run))
     if options.format == "json":
         return Response(content, media_type="application/json")
     return Response(

@@ -197,3 +197,13 @@ def add_offset(row: Floats, anchor: Doubles, weight: float, total: Doubles) -> f
         total[j] += weight * offset
         squared += offset * offset
     return squared
+
+
+@kernel
+def to_clusters(labels: Labels, squared: Doubles, owners: Labels, unit: float) -> int:
+    """In place: prototypes to their owners, and squares to distances. Returns the first row that overflowed, or -1."""
+    overflowed = -1
+    for i in range(len(labels) - 1, -1, -1):
+        labels[i], squared[i] = owners[labels[i]], np.sqrt(squared[i]) * unit
+        overflowed = overflowed if squared[i] < np.inf else i
+    return overflowed
