@@ -10,7 +10,7 @@ from service.api import openapi, problems
 from service.api.express import Express
 from service.api.gate import Gate
 from service.api.metrics import Metrics
-from service.api.routes import aliases, datasets, jobs, models, operations, predict, selection
+from service.api.routes import aliases, datasets, images, insight, jobs, models, operations, predict, selection
 from service.api.services import Services
 
 DESCRIPTION = "Clustering as a service: send rows, get clusters, and label new rows with them."
@@ -26,7 +26,7 @@ def create_app() -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
-    for resource in (models, predict, selection, datasets, jobs, aliases, operations):
+    for resource in (models, predict, selection, insight, images, datasets, jobs, aliases, operations):
         app.include_router(resource.router)
     problems.install(app)
     app.openapi = cache(partial(openapi.describe, app))  # type: ignore[method-assign]

@@ -58,11 +58,15 @@ class Express:
 
     async def _answer(self, tenant: str, content: bytes, content_type: bytes) -> bytes | None:
         options, rows = read_body(Body(content, content_type.decode("latin-1"), False, [], LOOP_BYTES), PredictOptions)
-        if rows is None or options.format != "json":
+        if rows is None or options.format != "json" or "explanation" in options.include:
             return None
         await _in_step()
         head = await self._services.models.head(tenant, options.model_id)
         model = await self._services.models.model(head)
+        if "anomaly" in options.include and "thresholds" not in model.derived:
+            return None  # the first such request derives them from all training rows
         return (
-            predict(head, model, rows, options, ALONE) if len(rows) * model.rule.prototypes.size < LOOP_WORK else None
+            predict(head, model, rows, options, ALONE)
+            if model.rule.is_plain and len(rows) * model.rule.centres.size < LOOP_WORK
+            else None
         )

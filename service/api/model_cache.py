@@ -5,8 +5,8 @@ import threading
 import time
 from collections import OrderedDict
 
-from service.jobs.model import Model
-from service.storage import artifacts
+from service.insight.model import Model
+from service.jobs.execute import load_model
 from service.storage.artifacts import ArtifactRef
 from service.storage.results import ModelHead
 from service.storage.store import Store
@@ -49,7 +49,7 @@ class ModelCache:
         return await asyncio.to_thread(self._load, head.artifact)
 
     def _load(self, ref: ArtifactRef) -> Model:
-        model = Model.from_plain(artifacts.load(self._store.blobs, ref))
+        model = load_model(self._store.blobs, ref)
         with self._lock:
             self._bytes += 0 if ref in self._models else ref.size + BYTES_PER_MODEL
             self._models[ref] = model

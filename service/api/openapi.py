@@ -31,6 +31,7 @@ MEANINGS = {
 BINARY = {"schema": {"type": "string", "format": "binary"}}
 ACCEPTED: dict[int | str, Schema] = {202: {"model": Job, "description": "Queued. Location names the job."}}
 FILES: dict[int | str, Schema] = {200: {"content": dict.fromkeys(MEDIA_TYPES.values(), BINARY)}}
+IMAGES: dict[int | str, Schema] = {200: {"content": dict.fromkeys(["image/svg+xml", "image/png"], BINARY)}}
 ROW_FILES = (
     "text/csv", "application/x-npy", "application/vnd.apache.parquet", "application/vnd.apache.arrow.file", "application/x-ndjson",
     "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
@@ -63,6 +64,15 @@ def _json_content(model: type[BaseModel], examples_of: type[BaseModel]) -> Schem
 
 def takes_json(model: type[BaseModel]) -> Schema:
     return {"requestBody": {"required": True, "content": _json_content(model, model)}}
+
+
+def exports(model: type[BaseModel]) -> dict[int | str, Schema]:
+    return {
+        200: {
+            "content": _json_content(model, model)
+            | dict.fromkeys(["application/octet-stream", "application/sql"], BINARY)
+        }
+    }
 
 
 def takes_file(options: type[BaseModel], media_types: tuple[str, ...]) -> Schema:

@@ -1,17 +1,18 @@
 """The shapes that replies share. Replies are encoded here, not validated again by FastAPI; tests check them."""
 
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Generic, TypeVar
+from typing import Annotated, Generic, Literal, TypeVar
 
 from fastapi import Query, Response
 from fastapi.responses import StreamingResponse
 from typing_extensions import TypedDict
 
-from service.jobs.predicting import to_json
+from service.jobs.documents import to_json
 from service.tables.output import MEDIA_TYPES, FileFormat
 
 Item = TypeVar("Item")
 
+ImageFormat = Annotated[Literal["svg", "png"], Query(alias="format")]
 Limit = Annotated[int, Query(ge=1, le=1000, description="Items in a page.")]
 Cursor = Annotated[
     str | None, Query(max_length=128, pattern=r"^[\w.-]*$", description="The `next` of the page before.")
@@ -37,3 +38,9 @@ def attachment(name: str) -> dict[str, str]:
 
 def file_reply(chunks: Iterator[bytes], name: str, file_format: FileFormat) -> Response:
     return StreamingResponse(chunks, headers=attachment(f"{name}.{file_format}"), media_type=MEDIA_TYPES[file_format])
+
+
+def image_reply(content: bytes, image_format: str) -> Response:
+    # Names in a chart are escaped; the policy also keeps a browser from running anything in one.
+    policy = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:"}
+    return Response(content, headers=policy, media_type="image/svg+xml" if image_format == "svg" else "image/png")

@@ -86,6 +86,8 @@ def _submit(job_id: str, kind: Kind, intake: Intake[FitOptions] | Intake[SelectO
     options, services = intake.options, intake.services
     blobs, tenant = services.store.blobs, tenant_of(intake.request)
     check(options, intake.source, blobs)
+    previous = isinstance(options, FitOptions) and options.previous_model
+    previous_id = services.store.catalog(tenant).model_head(previous).id if previous else None
     intake.use(intake.source.drafted(blobs))
     text, lane = options.model_dump_json(exclude_unset=True), lane_of(options, intake.source)
     fingerprint = (
@@ -96,7 +98,18 @@ def _submit(job_id: str, kind: Kind, intake: Intake[FitOptions] | Intake[SelectO
     accepted = None
     try:
         accepted = services.store.queue.submit(
-            NewJob(job_id, tenant, kind, lane, text, rows, options.dataset_id, wishes.idempotency_key, fingerprint)
+            NewJob(
+                job_id,
+                tenant,
+                kind,
+                lane,
+                text,
+                rows,
+                options.dataset_id,
+                previous_id,
+                wishes.idempotency_key,
+                fingerprint,
+            )
         )
     except errors.UnavailableError:
         accepted = job_id  # the commit may have landed; if not, the sweep takes the rows

@@ -58,7 +58,7 @@ def tally(points: Points, labels: Labels, anchors: Doubles, run: Run) -> Tally:
         return sums, mass
 
     # Each block has sums of its own, which must stay small beside its rows.
-    parts = run.map(add_up, blocks(points.n, row_work(points.d, 0), most=min(16, points.n // (16 * k))))
+    parts = run.map(add_up, blocks(points.n, row_work(points.d, 0), most=min(16, points.n // (16 * k or 1))))
     sums, mass = parts[0]
     for more_sums, more_mass in parts[1:]:
         sums += more_sums

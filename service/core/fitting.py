@@ -1,179 +1,135 @@
 """The way into the core: check the rows once, run an algorithm, and describe what it found."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from service.core.agreement import best_pairs
-from service.core.arrays import Doubles, Floats, Indices, Labels, Points
-from service.core.assignment import assign, packed, squared_table, tally
+from service.core.arrays import Doubles, Indices, Labels, Points
+from service.core.assignment import squared_table, tally
 from service.core.duplicates import count_distinct
-from service.core.kmeans import EFFORTS, EffortName, Plan, default_tol, kmeans, restarts
-from service.core.lloyd import Solution
-from service.core.rule import Rule
+from service.core.methods import METHODS
+from service.core.metrics import costs, from_chord, on_sphere
+from service.core.rule import Rule, distances_to
 from service.core.run import Run, serial_blas
 from service.core.scores import Scores, score
-from service.core.seeding import Init
 from service.core.selection.select import Selection, select_k
+from service.core.spec import DENSITY, Found, Spec
+from service.core.taming import Tamed, feasible_ks, require_distinct
 from service.errors import InvalidInputError
-
-Algorithm = Literal["kmeans", "lloyd"]
-ALGORITHMS: dict[Algorithm, Callable[[Points, Plan, np.random.Generator, Run], Solution]] = {
-    "kmeans": kmeans,
-    "lloyd": restarts,
-}
-LLOYD_STARTS = 10
-# Within 2 to the plus or minus this power, squares and their sums neither overflow nor vanish.
-SAFE_EXPONENT = 40
-
-
-@dataclass(frozen=True)
-class Spec:
-    """What to fit. None leaves a choice to the data; the result holds the spec with every choice made."""
-
-    k: int | None = None
-    algorithm: Algorithm = "kmeans"
-    effort: EffortName = "balanced"
-    init: Init = "k-means++"
-    n_init: int | None = None
-    max_iter: int = 300
-    tol: float | None = None
-    seed: int = 0
-    time_limit: float | None = None
-    measured: Sequence[int] | None = None  # the features that are neither categories nor flags, if some are
 
 
 class Clustering(NamedTuple):
-    """Clusters are in the order that callers see: by falling size, or in that of given centres."""
+    """Clusters are in the order that callers see, by falling size or as given; `found` is in the method's own."""
 
-    spec: Spec
+    spec: Spec  # with every choice made
+    found: Found
     rule: Rule
-    centres: Doubles
     means: Doubles  # each row counted once
     sizes: Indices
     labels: Labels
     distances: Doubles
     inertia: float
-    n_iter: int
-    converged: bool
     scores: Scores
     selection: Selection | None
 
-
-def _unit(values: Floats) -> float:
-    """1, or for extreme values a power of two near the largest: dividing by that is exact."""
-    if values.dtype == np.float32 or not values.size:
-        return 1.0
-    exponent = int(np.frexp(max(values.max(), -values.min()))[1])
-    return 1.0 if -SAFE_EXPONENT < exponent < 5 * SAFE_EXPONENT else 2.0**exponent
+    @property
+    def centres(self) -> Doubles:
+        return self.rule.centres_by_id
 
 
-class _Tamed(NamedTuple):
-    """The rows in a safe range, and those of them that have weight."""
-
-    every: Points
-    active: Points
-    unit: float
-    weight_unit: float
-
-    @classmethod
-    def of(cls, points: Points) -> "_Tamed":
-        unit, weight_unit = _unit(points.rows), _unit(points.weights)
-        every = Points.of(points.rows if unit == 1 else points.rows / unit, points.weights / weight_unit)
-        return cls(every, every.positive(), unit, weight_unit)
-
-    def inertia(self, tamed: float) -> float:
-        inertia = tamed * self.unit * self.weight_unit * self.unit
-        if not np.isfinite(inertia):
-            raise InvalidInputError(
-                "values_too_large", "The values are too large: the inertia overflows. Scale the columns or the weights."
-            )
-        return inertia
-
-
-def require_rows(n: int, k: int, option: str) -> None:
-    if k > n:
-        raise InvalidInputError(
-            "k_exceeds_rows", f"{option}={k} exceeds the number of rows, {n}. Lower {option} or send more rows."
-        )
-
-
-def require_distinct(points: Points, k: int, option: str = "k") -> None:
-    require_rows(points.n, k, option)
-    active = points.positive()
-    if (distinct := count_distinct(active.rows, k)) < k:
-        kind = "distinct rows" if active is points else "distinct rows of positive weight"
-        raise InvalidInputError(
-            "too_few_distinct_rows",
-            f"There are fewer {kind} than {option}: {distinct}, for {option}={k}. Lower {option}.",
-        )
-
-
-def _resolve(spec: Spec, points: Points, k: int, unit: float) -> tuple[Spec, Plan]:
-    effort, textbook = EFFORTS[spec.effort], spec.algorithm == "lloyd"
-    init = spec.init if isinstance(spec.init, str) else spec.init / unit
-    n_init = spec.n_init or (effort.chains if not textbook else LLOYD_STARTS if isinstance(init, str) else 1)
-    tol = spec.tol if spec.tol is not None else 0.0 if textbook else default_tol(effort, points.n, points.d, k)
-    return replace(spec, k=k, n_init=n_init, tol=tol), Plan(k, init, n_init, spec.max_iter, tol, effort)
-
-
-def _order(centres: Doubles, sizes: Indices, spec: Spec, plan: Plan, run: Run) -> Indices:
-    """Which cluster comes first, second and so on."""
-    if isinstance(plan.init, str):
-        ties = centres.T[::-1] if len(np.unique(sizes)) < len(sizes) else ()
-        return np.lexsort([*ties, -sizes])
-    if spec.algorithm == "lloyd":
-        return np.arange(plan.k)
-    return best_pairs(-squared_table(plan.init, centres, run))[1]  # a search may have swapped centres
-
-
-def _select(tamed: _Tamed, k_min: int, k_max: int | None, spec: Spec, run: Run) -> Selection:
-    selection = select_k(tamed.active, spec.measured, k_min, k_max, np.random.default_rng(spec.seed), run)
+def _select(tamed: Tamed, spec: Spec, k_min: int, k_max: int | None, run: Run) -> Selection:
+    selection = select_k(tamed.active, tamed.spec(spec), k_min, k_max, np.random.default_rng(spec.seed), run)
     return selection._replace(scores=[row._replace(inertia=tamed.inertia(row.inertia)) for row in selection.scores])
 
 
 def select(points: Points, spec: Spec, k_min: int, k_max: int | None, run: Run) -> Selection:
     require_distinct(points, k_min, "k_min")
     with serial_blas():
-        return _select(_Tamed.of(points), k_min, k_max, spec, run.within(spec.time_limit))
+        return _select(Tamed.of(points), spec, k_min, k_max, run.within(spec.time_limit))
 
 
 def fit(points: Points, spec: Spec, run: Run) -> Clustering:
     """Rows must be finite, and weights not negative and not all zero."""
+    tamed, run, selection = Tamed.of(points), run.within(spec.time_limit), None
+    if spec.is_sized and tamed.active.n < points.n:
+        raise InvalidInputError(
+            "invalid_weights", "Size limits count rows, so every row needs a positive weight. Remove those of weight 0."
+        )
     with serial_blas():
-        return _fit(_Tamed.of(points), spec, run.within(spec.time_limit))
+        if spec.k is None and spec.algorithm not in DENSITY:
+            if count_distinct(tamed.active.rows, 2) == 2:
+                selection, run = _select(tamed, spec, 2, None, run.stage(0, 0.6)), run.stage(0.6, 1)
+            spec = replace(spec, k=selection.verdict.k if selection else 1)
+        if spec.k is not None:
+            require_distinct(tamed.every, spec.k)
+            feasible_ks(points.n, spec.min_size, spec.max_size, range(spec.k, spec.k + 1))
+        rng = np.random.default_rng(spec.seed)
+        found = METHODS[spec.algorithm](tamed.active, tamed.spec(spec), rng, run.stage(0, 0.95))
+        return _describe(tamed, spec, found, selection, rng, run)
 
 
-def _fit(tamed: _Tamed, spec: Spec, run: Run) -> Clustering:
-    every, active, unit, _ = tamed
-    k, selection = spec.k, None
-    if k is None and count_distinct(active.rows, 2) == 2:
-        selection = _select(tamed, 2, None, spec, run.stage(0, 0.6))
-        k, run = selection.verdict.k, run.stage(0.6, 1)
-    require_distinct(every, k or 1)
-    spec, plan = _resolve(spec, active, k or 1, unit)
-    rng = np.random.default_rng(spec.seed)
-    solution = ALGORITHMS[spec.algorithm](active, plan, rng, run.stage(0, 0.95))
+def clustered(points: Points, labels: Labels) -> tuple[Points, Labels]:
+    """Without the noise."""
+    if labels.min() >= 0:
+        return points, labels
+    rows = np.flatnonzero(labels >= 0)
+    return points.part(rows), labels[rows]
 
-    centres = solution.centres
-    labels = solution.labels if active is every else assign(every.rows, packed(centres), run)[0]
-    totals = tally(Points.of(every.rows), labels, centres, run)
+
+def _centres(points: Points, found: Found, spec: Spec, run: Run) -> Doubles:
+    """A method that has none of its own gets its clusters' means."""
+    if found.centres is not None:
+        return found.centres
+    points, labels = clustered(points, found.labels)
+    members = np.empty(found.labels.max() + 1, np.intp)
+    members[labels] = np.arange(len(labels))
+    anchors = points.rows[members].astype(np.float64)
+    means = tally(points, labels, anchors, run).means()
+    return on_sphere(means, anchors) if spec.is_spherical else means
+
+
+def _order(centres: Doubles, sizes: Indices, spec: Spec, run: Run) -> Indices:
+    """Which cluster comes first, second and so on."""
+    if isinstance(spec.init, str):
+        ties = centres.T[::-1] if len(np.unique(sizes)) < len(sizes) else ()
+        return np.lexsort([*ties, -sizes])
+    if spec.algorithm == "lloyd":
+        return np.arange(len(centres))
+    return best_pairs(-squared_table(spec.init, centres, run))[1]  # a search may have swapped centres
+
+
+def _describe(
+    tamed: Tamed, spec: Spec, found: Found, selection: Selection | None, rng: np.random.Generator, run: Run
+) -> Clustering:
+    every, active, unit, weight_unit = tamed
+    centres = _centres(active, found, spec, run)
+    rule, labels = Rule(centres, np.empty(0, np.int32), spec.metric, unit, found.prototypes), found.labels
+    if active is not every:
+        weighed, labels = np.flatnonzero(every.weights), rule.nearest(every.rows, run)[0]
+        labels[weighed] = found.labels
+        found = found._replace(medoids=None if found.medoids is None else weighed[found.medoids])
+    members, positions = clustered(Points.of(every.rows), labels)
+    totals = tally(members, positions, centres, run)
     sizes, means = totals.mass.astype(np.intp), totals.means()
-    order = _order(centres, sizes, spec, plan, run)
-    ranks = np.argsort(order).astype(np.int32)
+    chords = np.sqrt(totals.squared) if rule.is_plain else distances_to(every.rows, centres, labels, spec.metric, run)
+    distances = from_chord(chords, spec.metric)
+    squares = (
+        totals.squared if rule.is_plain and not spec.is_spherical else np.nan_to_num(costs(distances, spec.metric))
+    )
+    order = _order(centres, sizes, tamed.spec(spec), run)
+    rule = replace(rule, ids=np.argsort(order).astype(np.int32))
+    choices = {name: value * unit if name == "eps" else value for name, value in found.choices.items()}
     return Clustering(
-        spec=spec,
-        rule=Rule(centres, ranks, unit),
-        centres=centres[order] * unit,
+        spec=replace(spec, **choices),
+        found=found,
+        rule=rule,
         means=means[order] * unit,
         sizes=sizes[order],
-        labels=ranks.take(labels),
-        distances=np.sqrt(totals.squared) * unit,
-        inertia=tamed.inertia(float(every.weigh(totals.squared).sum())),
-        n_iter=solution.n_iter,
-        converged=solution.converged,
-        scores=score(every, labels, means, rng, run),
+        labels=rule.ids_of(labels),
+        distances=distances if unit == 1 else distances * unit,
+        inertia=tamed.inertia(float(every.weigh(squares).sum())),
+        scores=score(members, positions, means, rng, run),
         selection=selection,
     )

@@ -6,6 +6,7 @@
 Every step passes small or narrow data through unchanged. Work is counted, never timed, so a seed repeats.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -15,7 +16,7 @@ from service.core.arrays import Doubles, Points
 from service.core.assignment import row_work
 from service.core.duplicates import merge_duplicates
 from service.core.line import best_on_line
-from service.core.lloyd import Solution, lloyd
+from service.core.lloyd import Descent, Solution, lloyd
 from service.core.minibatch import minibatch
 from service.core.projection import narrow
 from service.core.run import Run
@@ -66,6 +67,15 @@ class Plan:
     max_iter: int
     tol: float
     effort: Effort
+    spherical: bool = False
+    history: bool = False
+
+    @property
+    def descent(self) -> Descent:
+        return Descent(self.max_iter, self.tol, self.spherical, self.history)
+
+
+Solver = Callable[[Points, Plan, np.random.Generator, Run], Solution]
 
 
 def default_tol(effort: Effort, n: int, d: int, k: int) -> float:
@@ -82,9 +92,7 @@ def restarts(points: Points, plan: Plan, rng: np.random.Generator, run: Run) -> 
         centres = plan.init
         if isinstance(centres, str):
             centres = seed_centres(summariser.sample(max(SEEDING_ROWS, 16 * plan.k)), plan.k, centres, rng)
-        solution = lloyd(
-            points, centres, plan.max_iter, plan.tol, run.stage(start / plan.n_init, (start + 1) / plan.n_init)
-        )
+        solution = lloyd(points, centres, plan.descent, run.stage(start / plan.n_init, (start + 1) / plan.n_init))
         best = solution if best is None or solution.inertia < best.inertia else best
     assert best is not None
     return best
@@ -97,7 +105,7 @@ def kmeans(points: Points, plan: Plan, rng: np.random.Generator, run: Run) -> So
         centres = best_on_line(distinct, plan.k, plan.effort.line_cells)
     else:
         centres = _best_centres(distinct, plan, rng, run.stage(0, 0.8))
-    solution = lloyd(distinct, centres, plan.max_iter, plan.tol, run.stage(0.8, 1))
+    solution = lloyd(distinct, centres, plan.descent, run.stage(0.8, 1))
     return solution._replace(labels=solution.labels[copies])
 
 

@@ -10,6 +10,7 @@ from service.core.kernels.bounds import FARTHEST, Bounds, Motion, move_rows, rel
 from service.core.kernels.nearest import ROUNDING
 from service.core.kernels.tiles import aligned
 from service.core.kernels.vectors import LANES
+from service.core.metrics import on_sphere
 from service.core.run import Run, blocks
 from service.errors import InvalidInputError
 
@@ -18,6 +19,19 @@ TABLE_MIN_FEATURES, TABLE_MIN_CENTRES = 64, 32
 TABLE_SPARE_BYTES = 96 * 2**20
 # Running totals carry the rounding of the largest value that they have held; recount after such a fall.
 RECOUNT_FALL = 1e-5
+HISTORY_CELLS = 2**22
+
+
+class Descent(NamedTuple):
+    max_iter: int
+    tol: float
+    spherical: bool = False  # rows are unit vectors, and so must the centres be
+    history: bool = False  # record the centres of each step
+
+
+class Step(NamedTuple):
+    inertia: float
+    centres: Doubles | None
 
 
 class Solution(NamedTuple):
@@ -28,6 +42,7 @@ class Solution(NamedTuple):
     inertia: float
     n_iter: int
     converged: bool
+    trace: list[Step]
 
 
 class _Labelling:
@@ -106,25 +121,33 @@ def _recount(points: Points, labelling: _Labelling, run: Run) -> tuple[Tally, fl
         labelling.move_to(centres)
 
 
-def lloyd(points: Points, start: Doubles, max_iter: int, tol: float, run: Run) -> Solution:
+def lloyd(points: Points, start: Doubles, descent: Descent, run: Run) -> Solution:
     """Runs until no label changes, an iteration gains less than `tol` of the inertia, or a limit is met."""
-    labelling = _Labelling(points, start, run)
+    max_iter, tol, spherical, history = descent
+    labelling = _Labelling(points, on_sphere(start, points.rows[:1].astype(np.float64)) if spherical else start, run)
     totals, inertia = _recount(points, labelling, run)
     counted_inertia, peak_mass = inertia, totals.mass.copy()
-    iteration, converged = 0, False
+    iteration, converged, trace = 0, False, [Step(inertia, labelling.centres if history else None)]
     while iteration < max_iter and not converged and not (iteration and run.expired):
         iteration += 1
         means, before = totals.means(), inertia
-        inertia -= float((totals.mass * lengths(means - labelling.centres) ** 2).sum())
-        moved = labelling.move_to(means)
+        centres = on_sphere(means, labelling.centres) if spherical else means
+        inertia -= float(totals.mass @ lengths(means - labelling.centres) ** 2)
+        inertia += float(totals.mass @ lengths(means - centres) ** 2) if spherical else 0
+        moved = labelling.move_to(centres)
         inertia -= labelling.carry_moves(totals)
         np.maximum(peak_mass, totals.mass, out=peak_mass)
-        if inertia < RECOUNT_FALL * counted_inertia or (totals.mass < RECOUNT_FALL * peak_mass).any():
+        if (counted_inertia > 0 and inertia < RECOUNT_FALL * counted_inertia) or (
+            totals.mass < RECOUNT_FALL * peak_mass
+        ).any():
             totals, inertia = _recount(points, labelling, run)
             counted_inertia, peak_mass = inertia, totals.mass.copy()
         else:
             converged = moved == 0 or (tol > 0 and before - inertia <= tol * inertia)
+        trace.append(
+            Step(inertia, labelling.centres if history and len(trace) * centres.size < HISTORY_CELLS else None)
+        )
         run.on_progress(iteration / (iteration + min(20, max_iter - iteration)))
     # The pass that finds nothing left to move counts as an iteration, as it does in the textbook loop.
     n_iter = min(max_iter, iteration + (moved == 0))
-    return Solution(labelling.centres, labelling.labels, inertia, n_iter, converged)
+    return Solution(labelling.centres, labelling.labels, inertia, n_iter, converged, trace)

@@ -40,11 +40,14 @@ class Summariser:
         importance += (1 - FAR_SHARE) * (points.weights / points.weights.sum() if points.weighted else 1 / points.n)
         return importance
 
-    def sample(self, size: int, view: Points | None = None) -> Points:
-        """At most `size` rows, taken from `view`, a projection of the rows, if that is given."""
+    def draw(self, size: int, view: Points | None = None) -> tuple[Indices, Points]:
+        """At most `size` row numbers, and those rows; taken from `view`, a projection of the rows, if that is given."""
         source = view or self.points
         if source.n <= size:
-            return source
+            return np.arange(source.n), source
         rows, chances = draw(self._importance, size, self.rng)
         sample = source.part(rows)
-        return Points.of(sample.rows, sample.weigh(1 / chances))
+        return rows, Points.of(sample.rows, sample.weigh(1 / chances))
+
+    def sample(self, size: int, view: Points | None = None) -> Points:
+        return self.draw(size, view)[1]

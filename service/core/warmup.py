@@ -13,10 +13,12 @@ from service.core.arrays import Points
 from service.core.assignment import squared_table, tally
 from service.core.duplicates import count_distinct
 from service.core.kernels.compiler import CACHE_FOLDER
+from service.core.kernels.medoids import swap_medoids
 from service.core.kernels.tiles import panel_of
 from service.core.line import best_on_line
-from service.core.lloyd import lloyd
+from service.core.lloyd import Descent, lloyd
 from service.core.minibatch import minibatch
+from service.core.neighbours import Neighbours, distance_table
 from service.core.rule import Rule
 from service.core.run import Run
 from service.core.search import Allowance, climb
@@ -36,14 +38,14 @@ def _points(precision: Precision) -> Points:
 
 def _predicting(precision: Precision) -> None:
     points, centres = _points(precision), np.eye(2)
-    Rule(centres, np.arange(2, dtype=np.int32), 1.0).apply(points.rows, Run())
+    Rule.of_centres(centres, "euclidean").apply(points.rows, Run())
     squared_table(points.rows, centres, Run())
     count_distinct(points.rows, 2)
 
 
 def _iterating(precision: Precision) -> None:
     points, centres = _points(precision), np.eye(2)
-    tally(points, lloyd(points, centres, 2, 0, Run()).labels, centres, Run())
+    tally(points, lloyd(points, centres, Descent(2, 0), Run()).labels, centres, Run())
     minibatch(points, centres, 1, 1, Run())
 
 
@@ -55,6 +57,15 @@ def _searching(precision: Precision) -> None:
 
 def _on_a_line(precision: Precision) -> None:
     best_on_line(Points.of(np.arange(4, dtype=precision)[:, None]), 2, 100)
+
+
+def _neighbouring(precision: Precision) -> None:
+    rows = _points(precision).rows
+    neighbours = Neighbours(rows)
+    neighbours.nearest(rows, 2, Run())
+    neighbours.are_dense(np.ones(len(rows)), 0.1, 2, Run())
+    neighbours.groups(0.1)
+    swap_medoids(distance_table(rows, rows, True, Run()), np.ones(len(rows)), np.arange(2), 1)
 
 
 def _packing(precision: Precision) -> None:
@@ -95,7 +106,5 @@ def warm_up(groups: Groups) -> None:
 
 # Two processes that cache one kernel at once can garble its index, so each kernel belongs to one group's lock.
 SHARED: Groups = {"shared": [_packing]}
-PREDICTING: Groups = {
-    "passes": [_predicting, _iterating]
-}  # these share most of their code, so one process compiles both
+PREDICTING: Groups = {"passes": [_predicting, _iterating], "neighbours": [_neighbouring]}
 FITTING: Groups = {"search": [_searching], **PREDICTING, "line": [_on_a_line]}

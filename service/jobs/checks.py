@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from service.core.fitting import require_distinct, require_rows
 from service.core.run import Run
+from service.core.taming import feasible_ks, require_distinct, require_rows
 from service.errors import InvalidInputError
 from service.jobs.execute import recipe_of, start_of
 from service.jobs.intake import Source
@@ -16,6 +16,7 @@ from service.tables.training import check_weights, prepare_training
 CHECKED_CELLS = 100_000
 # Multiply-adds of a job that ends within about a tenth of a second.
 SMALL_WORK = 5e9
+SMALL_ROWS = 500
 PASSES = {"fast": 10, "balanced": 40}
 
 
@@ -30,6 +31,8 @@ def check(options: FitOptions | SelectOptions, source: Source, blobs: Blobs) -> 
     if options.weights is not None:
         check_weights(np.array(options.weights), "weights")
     require_rows(source.n, least_k, option)
+    if isinstance(options, FitOptions) and options.fixed_k and options.missing != "drop":
+        feasible_ks(source.n, options.min_size, options.max_size, range(least_k, least_k + 1))
     if source.cells <= CHECKED_CELLS:
         training = prepare_training(source.load(blobs), recipe, Run())
         start_of(options, training, Run())
@@ -38,6 +41,15 @@ def check(options: FitOptions | SelectOptions, source: Source, blobs: Blobs) -> 
 
 def lane_of(options: FitOptions | SelectOptions, source: Source) -> Lane:
     k = options.fixed_k if isinstance(options, FitOptions) else options.k_max
+    if options.algorithm not in ("kmeans", "lloyd") or options.trim or options.min_size or options.max_size:
+        return (
+            "small"
+            if source.n <= SMALL_ROWS
+            and source.cells <= CHECKED_CELLS
+            and (options.n_init or 1) <= 10
+            and options.effort in PASSES
+            else "large"
+        )
     if options.algorithm == "kmeans" and options.effort in PASSES:
         passes = PASSES[options.effort] * (options.n_init or 1) * (1 if isinstance(options, FitOptions) and k else 10)
     else:

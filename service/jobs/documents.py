@@ -2,10 +2,13 @@
 
 from typing import Any, NotRequired
 
+import orjson
 from typing_extensions import TypedDict
 
 from service.core.selection.verdict import Structure
 from service.errors import Notice
+from service.insight.explanations import Explanation
+from service.insight.lineage import Changes
 from service.tables.features import Ignored
 
 
@@ -14,6 +17,19 @@ class Cluster(TypedDict):
 
     id: int
     name: str | None
+    size: int
+    center: list[float | str]
+    medoid_row: NotRequired[int]
+    medoid_id: NotRequired[str | int | float | None]
+
+
+class TreeNode(TypedDict):
+    """The first 2j - 1 nodes are the tree of j clusters. `clusters` are the final ones below a node."""
+
+    id: int
+    parent: int | None
+    children: list[int]
+    clusters: list[int]
     size: int
     center: list[float | str]
 
@@ -58,7 +74,10 @@ class ModelSummary(TypedDict):
 
 
 class ModelDocument(ModelSummary):
-    """`labels` come with a fit of rows that were in the request; otherwise see /models/{id}/labels."""
+    """`labels` come with a fit of rows that were in the request; otherwise see /models/{id}/labels.
+
+    `n_noise` is for the density methods, `cost` (the sum of distances) for kmedoids, and `tree` for bisecting.
+    """
 
     features: list[str]
     ignored: list[Ignored]
@@ -68,6 +87,10 @@ class ModelDocument(ModelSummary):
     converged: bool
     metrics: Metrics
     warnings: list[Notice]
+    n_noise: NotRequired[int]
+    cost: NotRequired[float]
+    tree: NotRequired[list[TreeNode]]
+    changes: NotRequired[Changes]
     evaluation: NotRequired[Evaluation]
     k_selection: NotRequired[Recommendation]
     labels: NotRequired[list[int | None]]
@@ -119,8 +142,20 @@ class Prediction(TypedDict):
     warnings: list[Notice]
     ids: NotRequired[list[str | int | float | None]]
     names: NotRequired[list[str | None]]
+    anomaly_scores: NotRequired[list[float | None]]
+    anomalies: NotRequired[list[bool]]
+    explanation: NotRequired[list[Explanation | None]]
     all_distances: NotRequired[list[list[float | None]]]
 
 
 def summary_of(document: ModelDocument) -> dict[str, Any]:
     return {key: value for key, value in document.items() if key in ModelSummary.__annotations__}
+
+
+def cluster_names(document: ModelDocument) -> dict[int, str]:
+    return {cluster["id"]: cluster["name"] for cluster in document["clusters"] if cluster["name"]}
+
+
+def to_json(document: object) -> bytes:
+    """Arrays are written directly; NaN becomes null."""
+    return orjson.dumps(document, option=orjson.OPT_SERIALIZE_NUMPY)

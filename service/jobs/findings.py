@@ -8,7 +8,10 @@ import polars as pl
 from service.core.agreement import compare
 from service.core.arrays import lengths
 from service.core.fitting import Clustering
+from service.core.metrics import to_chord
 from service.core.selection.select import Selection
+from service.core.shapes import cuts_across_shapes
+from service.core.spec import DENSITY
 from service.errors import InvalidInputError, Notice, listed, quoted
 from service.jobs.documents import Evaluation, Recommendation
 from service.tables.output import row_ids
@@ -58,7 +61,7 @@ def _outlier_notices(training: Training, clustering: Clustering) -> Iterator[Not
         return
     offsets = clustering.centres - np.average(clustering.centres[~tiny], 0, sizes[~tiny])
     probe = slice(None, None, n // 10_000 + 1)
-    within = np.median(clustering.distances[probe])
+    within = to_chord(float(np.median(clustering.distances[probe])), clustering.spec.metric)
     between = np.average(lengths(offsets[~tiny]), weights=sizes[~tiny])
     extreme = np.flatnonzero(tiny & (lengths(offsets) > EXTREME * np.hypot(within, between)))
     if not len(extreme):
@@ -66,15 +69,12 @@ def _outlier_notices(training: Training, clustering: Clustering) -> Iterator[Not
     rows = np.flatnonzero(np.isin(clustering.labels, extreme))
     rows = rows if training.kept is None else training.kept[rows]
     names = rows.tolist() if training.ids is None else row_ids(training.ids)[rows].to_list()
-    column = int(np.abs(offsets[extreme]).max(axis=0).argmax())
-    feature = next(
-        name
-        for name, span in zip(training.preparation.names, training.preparation.spans, strict=True)
-        if column < span.stop
-    )
+    preparation, culprit = training.preparation, "their place"
+    if preparation.metric != "haversine":
+        culprit = quoted(preparation.names[int(preparation.by_feature(offsets[extreme] ** 2).sum(axis=0).argmax())])
     message = (
         f"{len(rows)} extreme row(s) hold {len(extreme)} cluster(s) of their own: {'rows' if training.ids is None else 'ids'} {listed(names)}, "
-        f"mostly through {quoted(feature)}. If that is not wanted, correct them, set trim to {max(0.01, np.ceil(100 * len(rows) / n) / 100):g}, or list the column in log_columns."
+        f"mostly through {culprit}. If that is not wanted, correct them, set trim to {max(0.01, np.ceil(100 * len(rows) / n) / 100):g}, or list the column in log_columns."
     )
     yield Notice(code="outlier_cluster", message=message)
 
@@ -82,10 +82,32 @@ def _outlier_notices(training: Training, clustering: Clustering) -> Iterator[Not
 def fit_notices(training: Training, clustering: Clustering) -> Iterator[Notice]:
     if clustering.selection and (verdict := clustering.selection.verdict).structure != "strong":
         yield Notice(code="no_structure" if verdict.structure == "none" else "weak_structure", message=verdict.reason)
-    if not clustering.converged:
-        limit = "max_iter" if clustering.n_iter >= clustering.spec.max_iter else "time_limit"
+    spec, found = clustering.spec, clustering.found
+    if not found.converged:
+        limit = "max_iter" if found.n_iter >= spec.max_iter or spec.time_limit is None else "time_limit"
         yield Notice(
             code="not_converged",
             message=f"The fit reached {limit} while rows were still changing cluster. Raise it for a better result.",
         )
-    yield from _outlier_notices(training, clustering)
+    if found.fitted_rows:
+        yield Notice(
+            code="fitted_on_sample",
+            message=f"{spec.algorithm} ran on {found.fitted_rows} rows drawn at random; the others took their nearest row's label.",
+        )
+    if spec.algorithm in DENSITY and 2 * clustering.sizes.sum() < training.points.n:
+        remedy = (
+            "Raise eps or lower min_samples" if spec.algorithm == "dbscan" else "Lower min_cluster_size or min_samples"
+        )
+        yield Notice(
+            code="mostly_noise",
+            message=f"{1 - clustering.sizes.sum() / training.points.n:.0%} of the rows are noise. {remedy}, or use kmeans.",
+        )
+    if found.prototypes is None:
+        yield from _outlier_notices(training, clustering)
+    if (
+        spec.algorithm in ("kmeans", "lloyd")
+        and not spec.is_sized
+        and cuts_across_shapes(training.points.rows, clustering.labels, np.random.default_rng(0))
+    ):
+        message = "These clusters cut across separate shapes, such as rings, moons or long bands. Try algorithm spectral, or hdbscan if k is unknown."
+        yield Notice(code="not_compact", message=message)

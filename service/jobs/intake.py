@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+from pydantic import BaseModel
+
 from service.core.run import Run
 from service.errors import InvalidInputError, quoted
 from service.jobs.options import FileOptions, from_text, validated
@@ -30,9 +32,17 @@ class Body:
     query: Pairs
     max_bytes: int
 
-    def unpacked(self) -> bytes:
+    def opened(self) -> tuple[bytes, str, Pairs]:
+        """The file, its media type, and the options that came beside it."""
         content = self.content.read_bytes() if isinstance(self.content, Path) else self.content
-        return gunzip(content, self.max_bytes) if self.gzipped else content
+        content, media_type = (
+            gunzip(content, self.max_bytes) if self.gzipped else content,
+            self.content_type.partition(";")[0].strip().lower(),
+        )
+        if media_type != "multipart/form-data":
+            return content, media_type, self.query
+        content, fields = split_form(content, self.content_type)
+        return content, "", self.query + fields  # browsers guess a file's type from its name; its content knows better
 
 
 @dataclass(frozen=True)
@@ -90,7 +100,7 @@ class Source:
             return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def options_from(pairs: Pairs, model: type[FileOptions]) -> dict[str, Any]:
+def options_from(pairs: Pairs, model: type[BaseModel]) -> dict[str, Any]:
     texts = defaultdict(list)
     for name, text in pairs:
         texts[name].append(text)
@@ -103,11 +113,7 @@ def options_from(pairs: Pairs, model: type[FileOptions]) -> dict[str, Any]:
 
 
 def read_body(body: Body, model: type[Options]) -> tuple[Options, Rows | None]:
-    content, media_type, pairs = body.unpacked(), body.content_type.partition(";")[0].strip().lower(), body.query
-    if media_type == "multipart/form-data":
-        # Browsers guess a file's type from its name, so its content is the better witness.
-        (content, fields), media_type = split_form(content, body.content_type), ""
-        pairs = pairs + fields
+    content, media_type, pairs = body.opened()
     values, hints = {}, Hints(body.max_bytes)
     if pairs:
         values = options_from(pairs, model)

@@ -9,8 +9,10 @@ import numpy as np
 import pydantic_core
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, model_validator
 
-from service.core.fitting import Algorithm
 from service.core.kmeans import EffortName
+from service.core.metrics import Metric
+from service.core.selection.select import MAX_K as MAX_SWEEP_K
+from service.core.spec import DENSITY, Algorithm
 from service.errors import InvalidInputError, quoted
 from service.tables.encoding import Missing
 from service.tables.output import FileFormat
@@ -18,12 +20,13 @@ from service.tables.rows import MAX_VALUE, DecimalMark
 from service.tables.scaling import Scale
 
 MAX_K = 16_384
-MAX_SWEEP_K = 512
 MAX_SWEEP_VALUES = 200
 
 Name = Annotated[str, Field(max_length=200, pattern=r"^[^\x00]*$")]
 Number = Annotated[float, Field(ge=-MAX_VALUE, le=MAX_VALUE)]
 Names = Annotated[list[str], Field(min_length=1)]
+Count = Annotated[int, Field(ge=1, le=2**40)]
+Contamination = Annotated[float, Field(ge=1e-6, le=0.5)]
 Weight = Annotated[float, Field(gt=0, le=1e12)]
 STRICT = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, frozen=True)
 
@@ -34,6 +37,21 @@ SYNONYMS = {
     "y": "truth", "labels": "truth", "sep": "delimiter", "separator": "delimiter", "model": "model_id", "dataset": "dataset_id",
     "min_k": "k_min", "max_k": "k_max", "distance": "metric",
 }  # fmt: skip
+
+
+_CENTROIDS, _SEARCHES = {"kmeans", "lloyd"}, {"kmeans", "lloyd", "bisecting", "kmedoids"}
+# The algorithms that each option applies to; any other applies to all.
+APPLIES_TO: dict[str, set[str]] = {
+    "k": _SEARCHES | {"spectral"},
+    "effort": {"kmeans", "bisecting"},
+    "tol": _CENTROIDS | {"bisecting"},
+    "eps": {"dbscan"},
+    "min_samples": {*DENSITY},
+    "min_cluster_size": {"hdbscan"},
+    **dict.fromkeys(["weights", "weight_column"], _SEARCHES | {"spectral", "dbscan"}),
+    **dict.fromkeys(["n_init", "max_iter", "time_limit"], _SEARCHES),
+    **dict.fromkeys(["init", "trim", "min_size", "max_size", "history"], _CENTROIDS),
+}
 
 
 def _text_encoding(name: str) -> str:
@@ -80,6 +98,9 @@ class ClusteringOptions(RowsOptions):
     """What a fit and a k-selection share."""
 
     algorithm: Algorithm = "kmeans"
+    metric: Metric = Field(
+        "euclidean", description="haversine is in km; manhattan is for kmedoids and the density methods."
+    )
     effort: EffortName = Field("balanced", description="How hard k-means searches.")
     init: Literal["k-means++", "random"] | list[list[Number]] | list[Number] = Field(
         "k-means++", description="Or centres, in your units."
@@ -110,7 +131,30 @@ class ClusteringOptions(RowsOptions):
         None, description="Each row's known class; adds `evaluation`."
     )
     truth_column: str | None = None
+    trim: float = Field(0, ge=0, le=0.5, description="The share of farthest rows that does not pull on the centres.")
+    min_size: Count | None = Field(None, description="The fewest rows in a cluster.")
+    max_size: Count | None = Field(None, description="The most rows in a cluster.")
     name: Name | None = Field(None, description="A label for people.")
+
+    def applies(self, option: str) -> bool:
+        return self.algorithm in APPLIES_TO.get(option, {self.algorithm})
+
+    @model_validator(mode="after")
+    def _check_applicable(self) -> Self:
+        for option in sorted(self.model_fields_set):
+            if not self.applies(option) and getattr(self, option) not in (None, "auto"):
+                raise ValueError(
+                    f"{option} does not apply to {self.algorithm}, only to {', '.join(sorted(APPLIES_TO[option]))}. Remove it"
+                )
+        if self.metric == "manhattan" and self.algorithm not in ("kmedoids", *DENSITY):
+            raise ValueError(f"metric manhattan does not apply to {self.algorithm}. Use kmedoids, dbscan or hdbscan")
+        if self.metric == "haversine" and (
+            self.scale not in ("auto", "none") or self.log_columns or self.feature_weights
+        ):
+            raise ValueError("scale, log_columns and feature_weights do not apply to haversine, whose distances are km")
+        if self.trim and (self.min_size or self.max_size):
+            raise ValueError("trim does not apply together with min_size or max_size")
+        return self
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
@@ -131,6 +175,21 @@ class ClusteringOptions(RowsOptions):
 class FitOptions(ClusteringOptions):
     k: Annotated[int, Field(ge=1, le=MAX_K)] | Literal["auto"] = Field(
         "auto", description="auto chooses as /k-selection does."
+    )
+    eps: float | None = Field(
+        None,
+        gt=0,
+        le=MAX_VALUE,
+        description="dbscan's radius; unset, the knee of the k-distances. It turns scale auto to none.",
+    )
+    min_samples: Count | None = Field(None, description="The rows near a core row, itself included.")
+    min_cluster_size: Annotated[int, Field(ge=2, le=2**40)] | None = None
+    contamination: Contamination = Field(
+        0.01, description="The share of ordinary rows that /predict flags as anomalies."
+    )
+    history: bool = Field(default=False, description="Record the centres of each iteration.")
+    previous_model: Name | None = Field(
+        None, description="Keep that model's cluster ids and names, and report the changes."
     )
 
     @model_validator(mode="after")
@@ -155,18 +214,41 @@ class SelectOptions(ClusteringOptions):
     def _check_range(self) -> Self:
         if not isinstance(self.init, str):
             raise ValueError("init cannot be centres here, since k varies")
+        if self.algorithm in DENSITY:
+            raise ValueError(f"{self.algorithm} finds its own number of clusters. Fit it at /models")
         if self.k_max is not None and not 0 <= self.k_max - self.k_min < MAX_SWEEP_VALUES:
             raise ValueError(f"k_max must be at least k_min, and less than {MAX_SWEEP_VALUES} above it")
         return self
 
 
-Extra = Literal["names", "all_distances"]
+Extra = Literal["names", "anomaly", "all_distances", "explanation"]
 
 
 class PredictOptions(RowsOptions):
     model_id: Name = Field(description="A model's id, or an alias.")
     include: list[Extra] = Field(default_factory=list)
+    contamination: Contamination | None = Field(None, description="Unset: the model's own.")
     format: Literal["json"] | FileFormat = "json"
+
+    @model_validator(mode="after")
+    def _check_format(self) -> Self:
+        if self.format != "json" and (
+            unfit := {"explanation", *(self.include if self.format == "npy" else ())} & {*self.include}
+        ):
+            raise ValueError(f"A {self.format} file has no place for {min(unfit)}. Use format json")
+        return self
+
+
+class DriftOptions(RowsOptions):
+    """Rows to compare with a model's training rows."""
+
+
+class ImageOptions(BaseModel):
+    model_config = STRICT
+
+    k: int = Field(8, ge=1, le=256, description="The number of colours.")
+    effort: EffortName = "balanced"
+    seed: int = Field(0, ge=0, lt=2**63)
 
 
 Options = TypeVar("Options", bound=BaseModel)

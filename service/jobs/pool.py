@@ -9,7 +9,7 @@ from functools import partial
 from service import logs
 from service.errors import ClusterdError, UnavailableError, explained, unexpected
 from service.jobs.crew import Crew
-from service.jobs.execute import execute
+from service.jobs.execute import Order, execute
 from service.jobs.worker import StoppedError, Worker, WorkerDiedError
 from service.settings import Settings
 from service.storage.queue import Claim, Lane
@@ -103,12 +103,20 @@ class Pool:
         queue, blobs = self._store.queue, self._store.blobs
         outcome: Result | ClusterdError
         try:
+            previous = (
+                self._store.catalog(claim.tenant).model_head(claim.previous_model_id)
+                if claim.previous_model_id
+                else None
+            )
             outcome = worker.call(
-                partial(execute, claim.kind, claim.options, claim.rows, blobs), partial(self._keep_going, claim)
+                partial(execute, Order(claim.kind, claim.options, claim.rows, previous), blobs),
+                partial(self._keep_going, claim),
             )
         except (WorkerDiedError, StoppedError) as error:
             queue.release(claim, crashed=isinstance(error, WorkerDiedError))
             return "crashed" if isinstance(error, WorkerDiedError) else "stopped"
+        except UnavailableError:
+            return "postponed"  # its lease will lapse, and it will be claimed again
         except ClusterdError as error:
             outcome = error
         try:

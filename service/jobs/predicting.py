@@ -2,27 +2,25 @@
 
 from typing import Any
 
-import orjson
+import numpy as np
 import polars as pl
 
-from service.core.arrays import Labels
+from service.core.arrays import Doubles, Floats, Labels
 from service.core.run import Run
 from service.errors import TooLargeError
+from service.insight.anomalies import anomaly_scores
+from service.insight.explanations import explain
+from service.insight.model import Model
+from service.jobs.documents import to_json
+from service.jobs.execute import load_model
 from service.jobs.intake import Source
-from service.jobs.model import Model
 from service.jobs.options import PredictOptions
-from service.storage import artifacts
 from service.storage.blobs import Blobs
 from service.storage.results import ModelHead
-from service.tables.output import DROPPED, among_all, as_file, labelled, row_ids
+from service.tables.output import DROPPED, FileFormat, among_all, as_file, labelled, row_ids
 from service.tables.rows import Rows, Table, name_key
 
 MOST_REPLY_CELLS = 50_000_000
-
-
-def to_json(document: object) -> bytes:
-    """Arrays are written directly; NaN becomes null."""
-    return orjson.dumps(document, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
 def json_labels(labels: Labels) -> Any:
@@ -36,43 +34,75 @@ def _ids(model: Model, rows: Rows) -> pl.Series | None:
     return next((row_ids(column) for column in rows.frame if name_key(column.name) == name_key(wanted)), None)
 
 
-def predict(head: ModelHead, model: Model, rows: Rows, options: PredictOptions, run: Run) -> bytes:
-    encoded, kept, notices = model.preparation.encode(rows, run)
-    prepared, n = model.preparation.transform(encoded, run), len(encoded if kept is None else rows)
-    labels, distances = model.rule.apply(prepared, run)
-    if kept is not None:
-        labels, distances = among_all(labels, kept, n), among_all(distances, kept, n)
-    ids = _ids(model, rows) if model.preparation.id_column else None
+def _extras(
+    model: Model, prepared: Floats, labels: Labels, distances: Doubles, options: PredictOptions, run: Run
+) -> dict[str, Any]:
+    """An array, or for explanations a list, with an entry for each prepared row."""
     extras: dict[str, Any] = {}
-    if "all_distances" in options.include:
-        if n * len(model.centres) > MOST_REPLY_CELLS:
+    if "anomaly" in options.include:
+        extras["anomaly_scores"] = anomaly_scores(
+            model, prepared, labels, distances, options.contamination or model.contamination, run
+        )
+    for extra, cells in (
+        ("all_distances", len(model.sizes)),
+        ("explanation", len(model.sizes) + 10 * prepared.shape[1]),
+    ):
+        if extra in options.include and len(prepared) * cells > MOST_REPLY_CELLS:
             raise TooLargeError(
                 "reply_too_large",
-                f"all_distances would hold over {MOST_REPLY_CELLS} numbers. Send fewer rows at a time.",
+                f"With {extra}, this model takes {MOST_REPLY_CELLS // cells} rows at a time. Send fewer.",
             )
-        extras["all_distances"] = among_all(model.rule.all_distances(prepared, run), kept, n)
+    if "all_distances" in options.include:
+        extras["all_distances"] = model.rule.all_distances(prepared, run)
+    if "explanation" in options.include:
+        extras["explanation"] = np.array(explain(model, prepared, labels, run), object)
+    return extras
+
+
+def _as_file(frame: pl.DataFrame, extras: dict[str, Any], model: Model, file_format: FileFormat) -> bytes:
+    if "anomalies" in extras:
+        frame = frame.with_columns(
+            anomaly_score=pl.Series(extras["anomaly_scores"], nan_to_null=True), anomaly=extras["anomalies"]
+        )
+    if "all_distances" in extras and len(model.sizes):
+        frame = frame.hstack(
+            pl.DataFrame(extras["all_distances"], [f"distance_{c}" for c in model.cluster_ids], orient="row").fill_nan(
+                None
+            )
+        )
+    return b"".join(as_file(frame, file_format))
+
+
+def predict(head: ModelHead, model: Model, rows: Rows, options: PredictOptions, run: Run) -> bytes:
+    encoded, kept, notices = model.preparation.encode(rows, run)
+    prepared = model.preparation.transform(encoded, run, kept)
+    labels, distances = model.rule.apply(prepared, run)
+    extras = _extras(model, prepared, labels, distances, options, run) if options.include else {}
+    if kept is not None:
+        labels, distances = among_all(labels, kept, len(rows)), among_all(distances, kept, len(rows))
+        extras = {name: among_all(values, kept, len(rows)) for name, values in extras.items()}
+    if "anomaly_scores" in extras:
+        extras["anomalies"] = extras["anomaly_scores"] > 1
+    ids = _ids(model, rows) if model.preparation.id_column else None
     if options.format != "json":
-        frame = labelled(ids, labels, distances, head.cluster_names)
-        if "all_distances" in extras:
-            frame = frame.hstack(
-                pl.DataFrame(
-                    extras["all_distances"], [f"distance_{c}" for c in model.cluster_ids], orient="row"
-                ).fill_nan(None)
-            )
-        return b"".join(as_file(frame, options.format))
+        return _as_file(labelled(ids, labels, distances, head.cluster_names), extras, model, options.format)
+    if "explanation" in extras:
+        extras["explanation"] = extras["explanation"].tolist()
     if "names" in options.include:
         extras["names"] = list(map(head.cluster_names.get, labels.tolist()))
     if ids is not None:
         extras["ids"] = ids.to_list()
-    reply: dict[str, Any] = {
-        "model_id": head.id,
-        "labels": labels if kept is None else json_labels(labels),
-        "distances": distances,
-        "warnings": notices,
-    }
-    return to_json(reply | extras)
+    return to_json(
+        {
+            "model_id": head.id,
+            "labels": labels if kept is None else json_labels(labels),
+            "distances": distances,
+            "warnings": notices,
+            **extras,
+        }
+    )
 
 
 def predict_stored(head: ModelHead, source: Source, options: PredictOptions, blobs: Blobs, run: Run) -> bytes:
     """For another process, which has neither the model nor the rows in memory."""
-    return predict(head, Model.from_plain(artifacts.load(blobs, head.artifact)), source.load(blobs), options, run)
+    return predict(head, load_model(blobs, head.artifact), source.load(blobs), options, run)

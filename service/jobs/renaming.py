@@ -6,7 +6,7 @@ import orjson
 from pydantic import BaseModel, ConfigDict, Field
 
 from service.errors import InvalidInputError, listed, quoted
-from service.jobs.documents import ModelDocument, summary_of
+from service.jobs.documents import ModelDocument, cluster_names, summary_of
 from service.jobs.options import STRICT, Name
 
 
@@ -24,10 +24,6 @@ class Renaming(BaseModel):
     clusters: list[ClusterName] | dict[str, Name | None] = Field(
         [], description='[{"id": 0, "name": "..."}], or {"0": "..."}.'
     )
-
-
-def cluster_names(document: ModelDocument) -> dict[int, str]:
-    return {cluster["id"]: cluster["name"] for cluster in document["clusters"] if cluster["name"]}
 
 
 def renamed(renaming: Renaming, stored: bytes) -> tuple[bytes, dict[str, Any], dict[int, str]]:

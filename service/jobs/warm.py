@@ -3,14 +3,14 @@
 import numpy as np
 
 from service.core.run import Run
-from service.core.warmup import FITTING, PREDICTING, warm_up
-from service.jobs import datasets, predicting  # noqa: F401 - what calls will be unpickled from
+from service.core.warmup import FITTING, warm_up
+from service.jobs import datasets, inspecting, predicting  # noqa: F401 - what calls will be unpickled from
 from service.jobs.execute import select_k
 from service.jobs.options import SelectOptions
 
 
 def warm_worker(role: str) -> None:
-    warm_up(PREDICTING if role == "reader" else FITTING)
+    warm_up(FITTING)
     if role != "reader":
         options = SelectOptions(k_max=2, scale="standard")
         select_k(options, np.random.default_rng(0).random((8, 2)), Run())

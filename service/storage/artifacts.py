@@ -10,6 +10,7 @@ from service.errors import InternalError
 from service.storage.blobs import Blobs
 
 FORMAT_VERSION = 1
+HEADER = {"format": "clusterd-model", "version": FORMAT_VERSION}
 
 
 class ArtifactRef(NamedTuple):
@@ -20,7 +21,7 @@ class ArtifactRef(NamedTuple):
 
 def dumps(content: dict[str, Any]) -> memoryview:
     buffer = io.BytesIO()
-    joblib.dump({"format": "clusterd-model", "version": FORMAT_VERSION} | content, buffer)
+    joblib.dump(HEADER | content, buffer)
     return buffer.getbuffer()
 
 

@@ -128,6 +128,14 @@ class Catalog:
                     "model_in_use",
                     f"The model is behind the alias {listed(users)}. Point that elsewhere, or delete it, first.",
                 )
+            if users := connection.scalars(
+                sa.select(jobs.c.id).where(
+                    jobs.c.status.in_(["queued", "running"]), jobs.c.previous_model_id == found.id
+                )
+            ).all():
+                raise ConflictError(
+                    "model_in_use", f"Job {listed(users, 2)} is refitting from this model. Wait for it, or cancel it."
+                )
             connection.execute(models.delete().where(models.c.id == found.id))
         self._forget([found.artifact_key])
         return ArtifactRef(*found[1:])

@@ -48,7 +48,12 @@ _CLAIM = (
     jobs.update()
     .where(jobs.c.id == _OLDEST.with_for_update(skip_locked=True).scalar_subquery(), jobs.c.status == "queued")
     .values(status="running", attempt=jobs.c.attempt + 1, progress=0)
-    .returning(*(jobs.c[name] for name in ("id", "attempt", "tenant", "kind", "options", "rows", "owns_rows")))
+    .returning(
+        *(
+            jobs.c[name]
+            for name in ("id", "attempt", "tenant", "kind", "options", "rows", "owns_rows", "previous_model_id")
+        )
+    )
 )
 _IS_CLAIMED = (
     (jobs.c.id == sa.bindparam("job")) & (jobs.c.attempt == sa.bindparam("claim")) & (jobs.c.status == "running")
@@ -65,6 +70,7 @@ class NewJob(NamedTuple):
     options: str
     rows: StoredRows
     dataset_id: str | None
+    previous_model_id: str | None
     idempotency_key: str | None
     fingerprint: str | None
 
@@ -77,6 +83,7 @@ class Claim(NamedTuple):
     options: str
     rows: StoredRows
     owns_rows: bool
+    previous_model_id: str | None
 
     @property
     def fence(self) -> dict[str, object]:

@@ -74,6 +74,7 @@ jobs = _owned(
     Column("idempotency_key", String(255)),
     Column("fingerprint", String(64)),
     Column("dataset_id", String(64)),
+    Column("previous_model_id", String(64)),
     Column("owns_rows", Boolean, nullable=False),
     Column("result_id", String(64)),
     Column("error", JSON(none_as_null=True)),

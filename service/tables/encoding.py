@@ -32,6 +32,11 @@ class Feature:
     def width(self) -> int:
         return len(self.levels) if self.levels else 1
 
+    @property
+    def column_levels(self) -> Sequence[str | None]:
+        """What each of its encoded columns stands for; None is the number itself."""
+        return self.levels if self.levels else (None,)
+
 
 class Cells(NamedTuple):
     """One feature's values: numbers, or positions among its levels, -1 for an unseen one."""

@@ -25,10 +25,10 @@ _FORMULA = r"^(\s*[=+@-]|[\t\r])"
 
 
 def among_all(values: Array, kept: Indices | None, n: int) -> Array:
-    """Values of the kept rows, spread over all n: DROPPED or NaN for the others."""
+    """Values of the kept rows, spread over all n: DROPPED, NaN or None for the others."""
     if kept is None:
         return values
-    spread = np.full((n, *values.shape[1:]), DROPPED if values.dtype.kind == "i" else np.nan, values.dtype)
+    spread = np.full((n, *values.shape[1:]), {"i": DROPPED, "f": np.nan}.get(values.dtype.kind), values.dtype)
     spread[kept] = values
     return cast("Array", spread)
 

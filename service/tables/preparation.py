@@ -6,10 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from service.core.arrays import Doubles, Floats
+from service.core.arrays import Doubles, Floats, Indices
+from service.core.metrics import SPHERICAL, Metric, to_degrees
 from service.core.run import Run
 from service.errors import InvalidInputError, listed
 from service.tables.encoding import Encoded, Feature, Missing, encode
+from service.tables.geometry import directions, places
 from service.tables.rows import DecimalMark, Rows, Table, as_table, name_key
 from service.tables.scaling import Scaling
 
@@ -24,6 +26,7 @@ class Preparation:
     markers: list[str]
     decimal: DecimalMark | None
     id_column: str | None
+    metric: Metric
 
     @cached_property
     def names(self) -> list[str]:
@@ -45,7 +48,7 @@ class Preparation:
 
     @property
     def is_linear(self) -> bool:
-        return not self.scaling.logged.any()
+        return not self.scaling.logged.any() and self.metric not in SPHERICAL
 
     def encode(self, rows: Rows, run: Run) -> Encoded:
         """Columns match by name where both sides have names, and else by position."""
@@ -76,14 +79,29 @@ class Preparation:
                 f"The model has {len(self.features)} feature(s), but these rows have {width} column(s). Send {listed(self.names)}, in that order.",
             )
 
-    def transform(self, encoded: Floats, run: Run, *, in_place: bool = False) -> Floats:
-        if not self._is_scaled:
+    def transform(self, encoded: Floats, run: Run, kept: Indices | None = None, *, in_place: bool = False) -> Floats:
+        """`kept` numbers the rows, for messages."""
+        if self.metric == "haversine":
+            return places(encoded, self.names, kept)
+        if not self._is_scaled and self.metric != "cosine":
             return encoded
-        return self.scaling.apply(encoded, encoded if in_place else np.empty(encoded.shape, self.precision), run)
+        out = encoded if in_place else np.empty(encoded.shape, self.precision)
+        scaled = self.scaling.apply(encoded, out, run) if self._is_scaled else encoded
+        return directions(scaled, out, kept, run) if self.metric == "cosine" else scaled
 
-    def in_user_units(self, centres: Doubles) -> list[list[float | str]]:
-        """A value for each feature; for a category, its commonest level."""
-        values = self.scaling.invert(centres)
+    def unprepare(self, prepared: Doubles) -> Doubles:
+        """Back to encoded columns. A cosine model's centres are directions, and stay of unit length."""
+        return to_degrees(prepared) if self.metric == "haversine" else self.scaling.invert(prepared)
+
+    def by_feature(self, parts: Doubles) -> Doubles:
+        """(rows, prepared columns) added up to (rows, features). Not for haversine, whose columns mix them."""
+        return np.add.reduceat(parts, [span.start for span in self.spans], axis=1)
+
+    def in_user_units(self, prepared: Doubles) -> list[list[float | str]]:
+        return self.decode(self.unprepare(prepared))
+
+    def decode(self, values: Floats) -> list[list[float | str]]:
+        """From encoded columns, a value for each feature; for a category, its commonest level."""
         if not any(feature.levels for feature in self.features):
             plain: list[list[float | str]] = values.tolist()
             return plain

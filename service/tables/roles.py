@@ -62,12 +62,12 @@ def level_keys(column: pl.Series) -> pl.Series:
     return without(as_text(column), BLANKS).str.to_lowercase().str.replace_all(r"\s+", " ")
 
 
-def _words(name: str) -> list[str]:
+def words_of(name: str) -> list[str]:
     return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|#|[^\x00-\x7f]+", name)]
 
 
 def _whole_number_kind(values: np.ndarray, name: str, is_first: bool) -> Kind:
-    words, n, low, high = _words(name), len(values), values.min(), values.max()
+    words, n, low, high = words_of(name), len(values), values.min(), values.max()
     ends = {*words[:1], *words[-1:]}
     if words and (words[-1] in _ID_WORDS or words[0] in ("id", "zip", "postal") or name.endswith(_ID_ENDINGS)):
         return "identifier"
@@ -98,7 +98,7 @@ def _text_kind(column: pl.Series) -> Kind:
         return "empty"
     if counts.sort()[-1] >= NEARLY_CONSTANT * len(column) or (levels == 1 and n == len(column)):
         return "constant"
-    if _words(column.name)[-1:] in (["id"], ["uuid"]):
+    if words_of(column.name)[-1:] in (["id"], ["uuid"]):
         return "identifier"
     if (levels <= MOST_LEVELS and 2 * levels <= n) or levels <= min(FEW_LEVELS, n - 1):
         return "category"
@@ -123,4 +123,4 @@ def kind_of(column: pl.Series, *, is_first: bool = False) -> Kind:
         and np.isfinite(values).all()
     ):
         return _whole_number_kind(values, column.name, is_first)
-    return "date" if _DATE_WORDS & {*_words(column.name)} and head.min(initial=np.inf) > 20_000 else "number"
+    return "date" if _DATE_WORDS & {*words_of(column.name)} and head.min(initial=np.inf) > 20_000 else "number"

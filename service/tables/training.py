@@ -8,10 +8,12 @@ import numpy as np
 import polars as pl
 
 from service.core.arrays import Doubles, Floats, Indices, Points
+from service.core.metrics import SPHERICAL, Metric
 from service.core.run import Run
 from service.errors import InvalidInputError, Notice, quoted
 from service.tables.encoding import Encoded, Feature, Missing, encode, read_numbers
 from service.tables.features import Choice, Ignored, choose_features
+from service.tables.geometry import coordinate_columns
 from service.tables.preparation import Preparation
 from service.tables.roles import find_column
 from service.tables.rows import DecimalMark, Rows, Table, as_columns, as_table, column_names, name_key, place
@@ -27,6 +29,8 @@ class Recipe:
     """The caller's wishes. None leaves a choice to the data."""
 
     scale: Scale | Literal["auto"] = "auto"
+    metric: Metric = "euclidean"
+    eps: float | None = None  # a distance in the caller's units, which scaling would change
     features: Sequence[str] | None = None
     id_column: str | None = None
     weight_column: str | None = None
@@ -84,7 +88,7 @@ class Training(NamedTuple):
             if not feature.levels
         ]
         columns = [column for column in numbers if not _is_flag(rows[:, column])] if preparation.named else numbers
-        return columns if 2 <= len(columns) < self.points.d else None
+        return columns if 2 <= len(columns) < self.points.d and preparation.metric != "haversine" else None
 
 
 def _is_flag(values: Floats) -> bool:
@@ -161,7 +165,7 @@ def _dominance(preparation: Preparation, points: Points) -> list[Notice]:
     probe = points.rows[:: points.n // PROBE_ROWS + 1].astype(np.float64)
     probe -= probe.mean(axis=0)
     variances = np.square(probe / (np.abs(probe).max() or 1)).sum(axis=0)
-    shares = np.add.reduceat(variances, [span.start for span in preparation.spans]) / (variances.sum() or 1)
+    shares = preparation.by_feature(variances[None])[0] / (variances.sum() or 1)
     if np.count_nonzero(shares) < 2 or shares.max() < DOMINANT_SHARE:
         return []
     name = quoted(preparation.names[int(shares.argmax())])
@@ -190,8 +194,18 @@ def prepare_training(rows: Rows, recipe: Recipe, run: Run) -> Training:
     named = isinstance(rows, Table)
     recipe = recipe.resolved(column_names(rows))
     recipe = replace(recipe, decimal=recipe.decimal or (rows.decimal if isinstance(rows, Table) else None))
-    scale = recipe.scale if recipe.scale != "auto" else "standard" if named else "none"
+    is_geometry = not named or recipe.metric in SPHERICAL or recipe.eps is not None
+    scale = recipe.scale if recipe.scale != "auto" else "none" if is_geometry else "standard"
     missing = recipe.missing or ("impute" if named or recipe.missing_values else "error")
+    if recipe.metric == "haversine":
+        others = [name for name in column_names(rows) if name not in (getattr(recipe, option) for option in ROLES)]
+        recipe = replace(
+            recipe,
+            features=coordinate_columns(recipe.features, False)
+            if recipe.features
+            else coordinate_columns(others, named),
+        )
+        missing = "drop" if missing == "impute" and not recipe.missing else missing  # a median place is nowhere
     weights = _weights(rows, recipe)
     choice, (matrix, kept, notices), markers = _encode(rows, recipe, weights, missing, run)
     truth = as_table(rows).frame[recipe.truth_column] if recipe.truth_column else None
@@ -204,10 +218,12 @@ def prepare_training(rows: Rows, recipe: Recipe, run: Run) -> Training:
                 "no_rows", "Every row has a missing cell, so dropping them leaves none. Set missing to impute."
             )
 
+    if recipe.metric == "haversine" and any(feature.levels for feature in choice.features):
+        raise InvalidInputError("invalid_coordinate", "Latitude and longitude must be numbers, in decimal degrees.")
     id_column, logged = recipe.id_column or choice.identifier, _logged(choice.features, recipe)
     identity = Scaling.identity(len(logged))._replace(logged=logged)
     preparation = Preparation(
-        choice.features, identity, named, matrix.dtype.name, missing, markers, recipe.decimal, id_column
+        choice.features, identity, named, matrix.dtype.name, missing, markers, recipe.decimal, id_column, recipe.metric
     )
     if scale != "none" or any(feature.levels for feature in choice.features):
         active = Points.of(matrix, weights).positive()
@@ -217,8 +233,8 @@ def prepare_training(rows: Rows, recipe: Recipe, run: Run) -> Training:
             _balance(preparation, active, moments, scale)
     preparation.scaling.factors[:] *= _feature_weights(choice.features, recipe)
     is_ours = named or not np.may_share_memory(matrix, rows)
-    points = Points.of(preparation.transform(matrix, run, in_place=is_ours), weights)
-    if scale == "none" and not recipe.feature_weights:
+    points = Points.of(preparation.transform(matrix, run, kept, in_place=is_ours), weights)
+    if scale == "none" and not recipe.feature_weights and recipe.metric not in SPHERICAL:
         notices += _dominance(preparation, points)
     ids = as_table(rows).frame[id_column] if id_column else None
     return Training(preparation, scale, points, kept, ids, truth, choice.ignored, notices)

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.cluster import KMeans
 
 from service.core.arrays import Points
-from service.core.lloyd import lloyd
+from service.core.lloyd import Descent, lloyd
 from tests.benchmarks.measuring import RUN, SHAPES, mixture, ms, peak_memory, shape_name, timed
 
 STEPS = 100
@@ -28,7 +28,7 @@ def run(bench):
         rows = mixture(n, d, k)
         start = rows[np.random.default_rng(0).choice(n, k, replace=False)].astype(np.float64)
         theirs, peer = timed(partial(KMeans(k, init=start, n_init=1, max_iter=STEPS, tol=0).fit, rows), 3)
-        core, solution = timed(partial(lloyd, Points.of(rows), start, STEPS, 0, RUN), 3)
+        core, solution = timed(partial(lloyd, Points.of(rows), start, Descent(STEPS, 0), RUN), 3)
         assert abs(solution.inertia / peer.inertia_ - 1) < 2e-3
         fit = partial(
             bench.server.fit,

@@ -12,7 +12,7 @@ from service.api.replies import Cursor, Limit, Page, json_reply
 from service.api.services import Services, services_of, tenant_of
 from service.api.waiting import POLL_SECONDS, Job, job_document, next_look
 from service.errors import ClusterdError
-from service.jobs.predicting import to_json
+from service.jobs.documents import to_json
 from service.storage.catalog import Record
 from service.storage.queue import UNFINISHED, Status
 

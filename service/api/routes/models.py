@@ -13,10 +13,10 @@ from service.api.replies import Cursor, Limit, Page, file_reply, json_reply
 from service.api.rows import small_json
 from service.api.services import Owned, catalog_of, services_of, tenant_of
 from service.api.waiting import run_job
-from service.jobs.documents import ModelDocument, ModelSummary
-from service.jobs.model import Model
+from service.insight.model import Model
+from service.jobs.documents import ModelDocument, ModelSummary, to_json
 from service.jobs.options import FitOptions
-from service.jobs.predicting import json_labels, to_json
+from service.jobs.predicting import json_labels
 from service.jobs.renaming import Renaming, renamed
 from service.storage import artifacts
 from service.storage.catalog import Catalog, Record

@@ -1,15 +1,17 @@
 """Choosing k."""
 
 import asyncio
+from functools import partial
 
 from fastapi import APIRouter, Request, Response
 
-from service.api.openapi import ACCEPTED, takes_rows
+from service.api.openapi import ACCEPTED, IMAGES, takes_rows
 from service.api.problems import declared
-from service.api.replies import json_reply
-from service.api.services import Owned, catalog_of
+from service.api.replies import ImageFormat, image_reply, json_reply
+from service.api.services import Owned, catalog_of, services_of
 from service.api.waiting import run_job
 from service.jobs.documents import SelectionDocument
+from service.jobs.inspecting import curves_of
 from service.jobs.options import SelectOptions
 
 router = APIRouter(prefix="/k-selection", tags=["k-selection"])
@@ -31,6 +33,15 @@ async def select_k(request: Request) -> Response:
 def get_selection(selection_id: str, catalog: Owned) -> Response:
     """Read a k-selection again."""
     return json_reply(catalog.selection_document(selection_id))
+
+
+@router.get("/{selection_id}/plot", response_class=Response, responses=IMAGES | declared(404))
+async def plot_selection(
+    selection_id: str, request: Request, catalog: Owned, image_format: ImageFormat = "svg"
+) -> Response:
+    """Each score against k, with the choice marked."""
+    document = await asyncio.to_thread(catalog.selection_document, selection_id)
+    return image_reply(await services_of(request).in_process(partial(curves_of, document, image_format)), image_format)
 
 
 @router.delete("/{selection_id}", status_code=204, responses=declared(404))

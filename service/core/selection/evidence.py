@@ -7,18 +7,22 @@ import numpy as np
 
 from service.core.agreement import adjusted_rand, contingency
 from service.core.arrays import Doubles, Indices, Points
-from service.core.assignment import assign, packed, squared_table, tally
+from service.core.assignment import squared_table, tally
 from service.core.duplicates import count_distinct
+from service.core.metrics import costs, from_chord, on_sphere
+from service.core.rule import distances_to
 from service.core.run import Run
 from service.core.scores import calinski_harabasz, davies_bouldin, measure
 from service.core.seeding import Workspace
-from service.core.selection.sweep import Sweep
+from service.core.selection.method_sweep import MethodSweep
+from service.core.selection.sweep import Cut, Sweep
 from service.core.silhouette import EXACT_ROWS, silhouettes
+from service.core.spec import Spec
 from service.core.summary import Summariser
 
 # The main sweep's sample holds about this many cells, within these numbers of rows.
 SAMPLE_CELLS, FEWEST_ROWS, MOST_ROWS = 600_000, EXACT_ROWS, 16_000
-CHECK_ROWS = EXACT_ROWS
+CHECK_ROWS, ROWS_PER_CLUSTER = EXACT_ROWS, 16
 MAIN_WORK, HALF_WORK, CHECK_WORK = 1.5e8, 2.5e7, 1e7
 # References are many where they are cheap, for that is where they scatter most.
 REFERENCE_ROWS, FEWEST_REFERENCES, MOST_REFERENCES = 3000, 3, 20
@@ -30,7 +34,8 @@ class Evidence(NamedTuple):
     k: int
     inertia: float
     silhouette: float | None = None
-    width: float = -1.0  # the silhouette over the measured features alone
+    width: float = -1.0  # what k is judged by: the silhouette over the measured features, or the sharpness
+    sharpness: float | None = None  # a method's own measure, for clusters that need not be compact
     calinski_harabasz: float | None = None
     davies_bouldin: float | None = None
     gap: float = 0.0  # how much lower the log inertia is than that of uniform noise
@@ -84,40 +89,55 @@ def _valley_counts(centres: Doubles, held_out: Points) -> Doubles:
     return np.array([(np.minimum(left, right) - between).sum(), variance.sum()])
 
 
+def is_plain_kmeans(spec: Spec) -> bool:
+    return spec.algorithm in ("kmeans", "lloyd") and not (spec.trim or spec.is_sized)
+
+
 class Study:
     """Sweeps of the data, of its two halves, and of uniform references, kept so that the range can grow.
 
     Every combination of categories is a perfectly separated group. So where some features are categories or
-    flags, `measured` names the others, and a cut is judged by how well it separates those.
+    flags, the spec names the others, and a cut is judged by how well it separates those.
     """
 
-    def __init__(
-        self, points: Points, measured: Sequence[int] | None, fewest_rows: int, rng: np.random.Generator, run: Run
-    ) -> None:
-        size = max(fewest_rows, int(np.clip(SAMPLE_CELLS / (points.d + 20), FEWEST_ROWS, MOST_ROWS)))
-        self.n, self.sample = points.n, Summariser(points, rng, run).sample(size)
-        shuffled = rng.permutation(self.sample.n)
-        check_rows = max(CHECK_ROWS, fewest_rows // 2)
+    def __init__(self, points: Points, spec: Spec, most: int, rng: np.random.Generator, run: Run) -> None:
+        check_rows = max(CHECK_ROWS, ROWS_PER_CLUSTER * most // 2)
+        size = max(ROWS_PER_CLUSTER * most, int(np.clip(SAMPLE_CELLS / (points.d + 20), FEWEST_ROWS, MOST_ROWS)))
+        if is_plain_kmeans(spec):
+            self.sample = Summariser(points, rng, run).sample(size)
+        else:  # trimming and size limits count rows, so none may be favoured
+            drawn = points.part(np.sort(rng.choice(points.n, min(points.n, check_rows), replace=False)))
+            self.sample = (
+                drawn if drawn.n == points.n else Points.of(drawn.rows, drawn.each_weight() * points.n / drawn.n)
+            )
+        self.n, self._spec, shuffled = points.n, spec, rng.permutation(self.sample.n)
         self._checked: Indices = np.sort(shuffled[:check_rows])
         checked = self.sample.part(self._checked)
         self.distinct = count_distinct(self.sample.rows, self.sample.n)
 
-        def sweep(rows: Points, work: float = CHECK_WORK) -> Sweep:
-            return Sweep(rows, work, rng.spawn(1)[0])
+        def sweep(rows: Points, work: float) -> Sweep | MethodSweep:
+            own_rng = rng.spawn(1)[0]
+            return (
+                Sweep(rows, work, own_rng)
+                if is_plain_kmeans(spec)
+                else MethodSweep(rows, spec, rows.n / points.n, most, own_rng)
+            )
 
         self._main = sweep(self.sample, MAIN_WORK)
         self._halves = [sweep(self.sample.part(shuffled[half::2][:check_rows]), HALF_WORK) for half in (0, 1)]
-        # Few rows are easier to cut than many, so the data is compared with references at one size.
-        self._compared = sweep(checked) if checked.n < self.sample.n else self._main
+        # Few rows are easier to cut than many, so the data meets the references at one size, and by one method.
+        is_comparable = checked.n == self.sample.n and is_plain_kmeans(spec)
+        self._compared = self._main if is_comparable else Sweep(checked, CHECK_WORK, rng.spawn(1)[0])
         spread, count = (
             _principal_spread(checked),
             np.clip(REFERENCE_ROWS // checked.n, FEWEST_REFERENCES, MOST_REFERENCES),
         )
-        self._references = [
-            sweep(_uniform_like(checked, spread, rng), CHECK_WORK * FEWEST_REFERENCES / count) for _ in range(count)
-        ]
+        work = CHECK_WORK * FEWEST_REFERENCES / count
+        self._references = [Sweep(_uniform_like(checked, spread, rng), work, rng.spawn(1)[0]) for _ in range(count)]
         self._pairs = Workspace.of(checked, np.float64)
-        self._measured = measured and Workspace.of(checked.with_rows(checked.rows[:, measured]), np.float64)
+        self._measured = (
+            Workspace.of(checked.with_rows(checked.rows[:, spec.measured]), np.float64) if spec.measured else None
+        )
 
     @property
     def silhouette_rows(self) -> int:
@@ -126,7 +146,7 @@ class Study:
     def examine(self, ks: Sequence[int], run: Run) -> list[Evidence]:
         sweeps = list(dict.fromkeys([self._main, self._compared, *self._halves, *self._references]))
 
-        def solve(sweep: Sweep) -> None:
+        def solve(sweep: Sweep | MethodSweep) -> None:
             sweep.solve(ks, run.stage(0, 0))
             if sweep is self._main or sweep in self._halves:
                 sweep.reconsider(run.stage(0.5, 0.5))
@@ -146,23 +166,31 @@ class Study:
     def _evidence(self, k: int, silhouette: float, width: float) -> Evidence:
         cut = self._main.cuts[k]
         if k == 1:
-            return Evidence(k, cut.inertia)
-        evidence = Evidence(k, cut.inertia, **self._gap(k), **self._resampled(k))
+            return Evidence(k, self._inertia(cut))
+        evidence = Evidence(k, self._inertia(cut), sharpness=cut.sharpness, **self._gap(k), **self._resampled(k))
         if k >= self.n:
             return evidence
         means = tally(self.sample, cut.labels, cut.centres, Run()).means()
         clusters, spreads = measure(self.sample, cut.labels, means, Run())
         return evidence._replace(
             silhouette=silhouette,
-            width=width,
+            width=width if cut.sharpness is None else cut.sharpness,
             calinski_harabasz=calinski_harabasz(clusters, self.n),
             davies_bouldin=davies_bouldin(means, spreads, Run()),
         )
 
+    def _inertia(self, cut: Cut) -> float:
+        metric = self._spec.metric
+        if metric == "euclidean":
+            return cut.inertia
+        centres = on_sphere(cut.centres, cut.centres) if self._spec.is_spherical else cut.centres
+        distances = from_chord(distances_to(self.sample.rows, centres, cut.labels, metric, Run()), metric)
+        return float(self.sample.weigh(costs(distances, metric)).sum())
+
     def _gap(self, k: int) -> dict[str, float]:
         """After Tibshirani, Walther and Hastie."""
 
-        def fall(sweep: Sweep) -> float:
+        def fall(sweep: Sweep | MethodSweep) -> float:
             return float(np.log(max(sweep.cuts[k].inertia / (sweep.cuts[1].inertia or 1), 1e-30)))
 
         by_chance = np.array([fall(reference) for reference in self._references])
@@ -171,7 +199,7 @@ class Study:
 
     def _resampled(self, k: int) -> dict[str, float]:
         one, other = self._halves
-        labellings = [assign(self._pairs.points.rows, packed(half.cuts[k].centres), Run())[0] for half in self._halves]
+        labellings = [half.cuts[k].rule.nearest(self._pairs.points.rows, Run())[0] for half in self._halves]
         shortfall, variance = _valley_counts(one.cuts[k].centres, other.points) + _valley_counts(
             other.cuts[k].centres, one.points
         )

@@ -7,6 +7,7 @@ import numpy as np
 
 from service.core.arrays import Doubles, Labels, Points
 from service.core.assignment import assign, packed, row_work, squared_table
+from service.core.rule import Rule
 from service.core.run import Run
 from service.core.search import Allowance, climb
 from service.core.seeding import RESOLUTION, Workspace
@@ -16,9 +17,14 @@ TOL = 1e-4
 
 
 class Cut(NamedTuple):
-    centres: Doubles
+    rule: Rule
     labels: Labels
     squared: Doubles  # each row's weighted squared distance to its centre
+    sharpness: float | None = None
+
+    @property
+    def centres(self) -> Doubles:
+        return self.rule.centres
 
     @property
     def inertia(self) -> float:
@@ -47,7 +53,7 @@ class Sweep:
 
     def _cut(self, centres: Doubles) -> Cut:
         labels, squared = assign(self.points.rows, packed(centres), Run())
-        return Cut(centres, labels, np.asarray(self.points.weigh(squared), np.float64))
+        return Cut(Rule.of_centres(centres, "euclidean"), labels, np.asarray(self.points.weigh(squared), np.float64))
 
     def _grow(self, below: Cut, k: int, run: Run) -> Cut:
         if below.inertia == 0:

@@ -20,6 +20,8 @@ BEND, CLEARLY_WIDER = 2.0, 1.25
 # The silhouette favours a few large groups, so a finer cut is a rival if it keeps this share of the best.
 RIVAL_SILHOUETTE = 0.7
 STRONG_SILHOUETTE, STRONG_STABILITY = 0.5, 0.85
+# On an even strip of rows the spectral gap reaches 0.75.
+SHARP_GRAPH = 0.93
 MOST_ALTERNATIVES = 3
 
 
@@ -64,7 +66,9 @@ def beyond_chance(rows: Sequence[Evidence]) -> set[int]:
     return {
         row.k
         for row in rows
-        if row.valley > BEYOND_CHANCE or row.gap > max(SMALLEST_GAP, BEYOND_CHANCE * max(row.gap_error, usual_error))
+        if (row.sharpness or 0) > SHARP_GRAPH
+        or row.valley > BEYOND_CHANCE
+        or row.gap > max(SMALLEST_GAP, BEYOND_CHANCE * max(row.gap_error, usual_error))
     }
 
 
@@ -101,6 +105,7 @@ def _by_method(rows: Sequence[Evidence], allowed: range, real: set[int]) -> dict
 
 def _reason(chosen: Evidence, widest: Evidence, structure: Structure, knee: float) -> str:
     score = "silhouette" if chosen.width == chosen.silhouette else "silhouette on the number columns"
+    score = score if chosen.sharpness is None else "spectral gap"
     if chosen.silhouette is None:
         why = f"k={chosen.k} is all that these rows and this range allow."
     elif chosen is widest:
@@ -124,7 +129,8 @@ def judge(rows: Sequence[Evidence], allowed: range, usual: int) -> Verdict:
     Past `usual`, which the caller did not ask for, a creeping silhouette is not enough: there must be a bend.
     """
     within = [row for row in rows if row.k in allowed]
-    real, knees = beyond_chance(rows), _knees(rows)
+    by_graph = any(row.sharpness is not None for row in rows)  # then inertia says little
+    real, knees = beyond_chance(rows), {} if by_graph else _knees(rows)
     widest, widest_usual = max(within, key=_width), max((row for row in within if row.k <= usual), key=_width)
     bends = any(knees.get(widest.k + step, 0) >= BEND for step in (-1, 0, 1, 2))
     if not bends and widest.width < CLEARLY_WIDER * widest_usual.width:
@@ -140,6 +146,7 @@ def judge(rows: Sequence[Evidence], allowed: range, usual: int) -> Verdict:
     distinct = (_width(chosen) >= STRONG_SILHOUETTE and chosen.k in real) or (
         knee >= KNEE and chosen.valley > BEYOND_CHANCE
     )
+    distinct = chosen.width > SHARP_GRAPH if by_graph else distinct
     steady = (chosen.stability or 0) >= STRONG_STABILITY
     structure: Structure = "none" if not real else "strong" if distinct and steady else "weak"
 
@@ -147,7 +154,7 @@ def judge(rows: Sequence[Evidence], allowed: range, usual: int) -> Verdict:
     at_elbow = next((row for row in within if row.k == by_method["elbow"]), chosen)
     # With nothing distinct to find, the silhouette nearly always says 2, which is seldom a useful cut.
     if (
-        not distinct
+        not (distinct or by_graph)
         and knee < KNEE
         and chosen.k < at_elbow.k <= usual
         and (at_elbow.silhouette or 0) >= RIVAL_SILHOUETTE * (widest.silhouette or 0) > 0

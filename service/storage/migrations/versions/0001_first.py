@@ -54,6 +54,7 @@ def upgrade() -> None:
             finished_at=sa.Double, lease_until=sa.Double, idempotency_key=sa.String(255), fingerprint=sa.String(64)
         ),
         *_optional(dataset_id=sa.String(64), result_id=sa.String(64), error=sa.JSON, rows=sa.JSON, options=sa.Text),
+        *_optional(previous_model_id=sa.String(64)),
         sa.UniqueConstraint("tenant", "idempotency_key", name="jobs_by_idempotency_key"),
     )
     op.create_index("jobs_by_status", "jobs", ["status", "lane", "id"])

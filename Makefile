@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: serve test lint bench openapi
+
+serve: .venv/.base
+	$(BIN)/clusterd serve $(ARGS)
+
+test: .venv/.test
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/.test .venv/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.bench
+	$(BIN)/python -m tests.benchmarks $(ARGS)
+
+openapi: .venv/.base
+	$(BIN)/clusterd openapi > openapi/openapi.json
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+# One marker for each set of dependencies; "base" is the product alone.
+.venv/.%: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.$(if $(filter base,$*),,[$*])'
+	touch $@

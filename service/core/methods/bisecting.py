@@ -1,0 +1,45 @@
+"""Splits the cluster of most inertia in two until there are k, so that coarser levels come with the result."""
+
+import heapq
+from dataclasses import replace
+
+import numpy as np
+
+from service.core.arrays import Points
+from service.core.assignment import tally
+from service.core.duplicates import count_distinct
+from service.core.kmeans import kmeans
+from service.core.lloyd import lloyd
+from service.core.methods.centroids import plan_of
+from service.core.run import Run
+from service.core.spec import Found, Spec
+
+
+def bisecting(points: Points, spec: Spec, rng: np.random.Generator, run: Run) -> Found:
+    """Lloyd's iteration then settles the leaves, which mends early cuts and puts each row with its nearest centre."""
+    assert spec.k is not None
+    centres, splits = np.repeat(points.rows[:1].astype(np.float64), spec.k, axis=0), np.empty(spec.k - 1, np.intp)
+    leaves = [(0.0, 0, np.arange(points.n))]
+    for new in range(1, spec.k):
+        _, old, rows = heapq.heappop(leaves)
+        while count_distinct((part := points.part(rows)).rows, 2) < 2:
+            _, old, rows = heapq.heappop(leaves)
+        halves = kmeans(
+            part, replace(plan_of(part, spec, 2), history=False), rng, run.stage(0.9 * new / spec.k, 0.9 * new / spec.k)
+        )
+        inertias = np.bincount(halves.labels, part.weigh(tally(part, halves.labels, halves.centres, run).squared))
+        centres[[old, new]], splits[new - 1] = halves.centres, old
+        for half, cluster in enumerate((old, new)):
+            heapq.heappush(leaves, (-float(inertias[half]), cluster, rows[halves.labels == half]))
+    plan = plan_of(points, spec, spec.k)
+    settled = lloyd(points, centres, plan.descent, run.stage(0.9, 1))
+    return Found(
+        settled.labels,
+        settled.centres,
+        None,
+        settled.n_iter,
+        settled.converged,
+        {"n_init": plan.n_init, "tol": plan.tol},
+        settled.trace,
+        splits=splits,
+    )

@@ -1,0 +1,112 @@
+"""k-means with limits on the clusters' sizes.
+
+Assigning rows under limits is a transport problem. Its dual gives each cluster a price, and each row goes
+where cost plus price is least. Prices are set one cluster at a time; the few rows that ties leave over are
+then moved by least regret, so that the limits hold exactly.
+"""
+
+import numpy as np
+
+from service.core.arrays import Doubles, Labels, Points
+from service.core.assignment import squared_table, tally
+from service.core.kmeans import Plan, Solver
+from service.core.lloyd import Solution, Step
+from service.core.metrics import on_sphere
+from service.core.run import Run
+from service.core.seeding import seed_centres
+from service.core.summary import Summariser
+
+SWEEPS, FINAL_SWEEPS = 6, 200
+TOL = 1e-5
+# Small problems get more starts, until they have covered this many pairs of a row and a centre.
+START_CELLS, MOST_STARTS = 300_000, 16
+SEEDING_ROWS = 4096
+
+
+def _reprice(costs: Doubles, prices: Doubles, low: int, high: int) -> bool:
+    """One sweep over `costs` (k, n). False if every price was right already."""
+    k, n = costs.shape
+    later = np.full((k, n), np.inf)
+    for c in range(k - 1, 0, -1):
+        np.minimum(later[c], costs[c] + prices[c], out=later[c - 1])
+    earlier, changed = np.full(n, np.inf), False
+    for c in range(k):
+        bids = np.minimum(earlier, later[c]) - costs[c]  # a row comes here at any price below its bid
+        unpriced = np.count_nonzero(bids > 0)
+        size, price = min(max(unpriced, low), high), 0.0
+        if size != unpriced and size < n:
+            ranked = np.partition(bids, n - size - 1)
+            price = (ranked[n - size - 1] + ranked[n - size :].min()) / 2
+        changed |= np.count_nonzero(bids > prices[c]) != np.count_nonzero(bids > price)
+        prices[c] = price
+        np.minimum(earlier, costs[c] + price, out=earlier)
+    return bool(changed)
+
+
+def _enforce(priced: Doubles, low: int, high: int) -> Labels:
+    labels: Labels = priced.argmin(axis=0).astype(np.int32)
+    sizes = np.bincount(labels, minlength=len(priced))
+    while sizes.max() > high or sizes.min() < low:
+        limit = high if sizes.max() > high else low
+        rows, takers = np.flatnonzero((sizes > limit)[labels]), np.flatnonzero(sizes < limit)
+        regrets = priced[np.ix_(takers, rows)] - priced[labels[rows], rows]
+        needed = np.maximum(sizes - high, 0).sum() if limit == high else np.maximum(low - sizes, 0).sum()
+        cheapest = np.argsort(regrets.min(axis=0), kind="stable")[:needed]
+        for row, taker in zip(
+            rows[cheapest].tolist(), takers[regrets[:, cheapest].argmin(axis=0)].tolist(), strict=True
+        ):
+            if sizes[labels[row]] > limit > sizes[taker]:
+                sizes[labels[row]] -= 1
+                sizes[taker] += 1
+                labels[row] = taker
+    return labels
+
+
+def _descend(points: Points, centres: Doubles, plan: Plan, low: int, high: int, run: Run) -> Solution:
+    prices, trace, best, sweeps = np.zeros(plan.k), [], None, FINAL_SWEEPS
+    for iteration in range(1, plan.max_iter + 1):
+        costs = np.ascontiguousarray(points.weigh(squared_table(points.rows, centres, run).T), np.float64)
+        for _ in range(sweeps):
+            if not _reprice(costs, prices, low, high):
+                break
+        costs += prices[:, None]
+        labels = _enforce(costs, low, high)
+        means = tally(points, labels, centres, run).means()
+        centres = on_sphere(means, centres) if plan.spherical else means
+        inertia = float(points.weigh(tally(points, labels, centres, run).squared).sum())
+        stalled = best is not None and inertia >= best.inertia * (1 - min(plan.tol, TOL))
+        if best is None or inertia < best.inertia:
+            trace.append(Step(inertia, centres if plan.history else None))
+            best = Solution(centres, labels, inertia, iteration, False, trace)
+        # Prices may lag while the centres move. Before giving up, let them catch up.
+        if (stalled and sweeps == FINAL_SWEEPS) or run.expired:
+            return best._replace(converged=stalled)
+        sweeps = FINAL_SWEEPS if stalled else SWEEPS
+        run.on_progress(iteration / (iteration + 20))
+    assert best is not None
+    return best
+
+
+def within_sizes(
+    solve: Solver, points: Points, plan: Plan, low: int, high: int, rng: np.random.Generator, run: Run
+) -> Solution:
+    """Requires k * low <= n <= k * high. The first start is the solution without limits."""
+    free = solve(points, plan, rng, run.stage(0, 0.1))
+    sizes = np.bincount(free.labels)
+    if low <= sizes.min() and sizes.max() <= high:
+        return free
+    starts = [free.centres]
+    if isinstance(plan.init, str):
+        count = max(plan.n_init, min(MOST_STARTS, START_CELLS // (points.n * plan.k)))
+        summariser = Summariser(points, rng, run)
+        # Clusters of even size follow the rows' density, as centres drawn at random do.
+        starts += [
+            seed_centres(
+                summariser.sample(max(SEEDING_ROWS, 4 * plan.k)), plan.k, "k-means++" if at % 2 else "random", rng
+            )
+            for at in range(count - 1)
+        ]
+    return min(
+        run.map(lambda start: _descend(points, start, plan, low, high, run.stage(0.1, 1)), starts),
+        key=lambda solution: solution.inertia,
+    )

@@ -1,0 +1,122 @@
+"""A fitted model in memory, and its plain form in an artifact."""
+
+import io
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import polars as pl
+
+from service.core.arrays import Doubles, Floats, Indices, Labels
+from service.core.rule import Rule
+from service.core.run import Run
+from service.core.spec import Prototypes
+from service.errors import ConflictError
+from service.tables.preparation import Preparation
+
+
+@dataclass(frozen=True)
+class Seen:
+    """What a model keeps of its training rows. An export leaves it out."""
+
+    labels: Labels  # cluster ids; -1 is noise, and -2 a dropped row
+    distances: Floats
+    packed_ids: bytes  # the rows' ids, if they have any, as an Arrow stream
+    sample_rows: Indices  # some rows of every cluster
+    sample: Floats  # those rows, encoded but not scaled
+    inertias: Doubles  # at each iteration
+    history: Doubles  # (iterations, k, d): the prepared centres by rising id, if they were asked for
+
+    @cached_property
+    def ids(self) -> pl.Series | None:
+        return pl.read_ipc_stream(self.packed_ids).to_series() if self.packed_ids else None
+
+
+class Sample(NamedTuple):
+    """The kept rows, weighted so that each cluster has its true size."""
+
+    rows: Indices
+    encoded: Floats
+    prepared: Floats
+    labels: Labels
+    weights: Doubles
+    is_whole: bool
+
+
+def pack_ids(ids: pl.Series | None) -> bytes:
+    buffer = io.BytesIO()
+    if ids is not None:
+        ids.to_frame("id").write_ipc_stream(buffer)
+    return buffer.getvalue()
+
+
+def _plain(record: Any) -> dict[str, Any]:
+    return {field.name: getattr(record, field.name) for field in fields(record)}
+
+
+@dataclass(frozen=True)
+class Model:
+    """Arrays with a row for each cluster are in the order of rising id."""
+
+    algorithm: str
+    preparation: Preparation
+    rule: Rule
+    sizes: Indices
+    means: Doubles  # of the encoded rows, each counted once
+    next_id: int  # above every id that this model or one before it has used
+    contamination: float
+    follows_rule: bool  # False under size limits, where a training row may not be with its nearest centre
+    thresholds: Doubles | None  # of an exported model; a fitted one derives them from `seen`
+    seen: Seen | None
+
+    def to_plain(self) -> dict[str, Any]:
+        rule = _plain(self.rule) | {"prototypes": self.rule.prototypes and self.rule.prototypes._asdict()}
+        return _plain(self) | {
+            "preparation": self.preparation.to_plain(),
+            "rule": rule,
+            "seen": self.seen and _plain(self.seen),
+        }
+
+    @classmethod
+    def from_plain(cls, plain: dict[str, Any]) -> Self:
+        prototypes = plain["rule"]["prototypes"]
+        parts: dict[str, Any] = {
+            "preparation": Preparation.from_plain(plain["preparation"]),
+            "rule": Rule(**plain["rule"] | {"prototypes": prototypes and Prototypes(**prototypes)}),
+            "seen": plain["seen"] and Seen(**plain["seen"]),
+        }
+        return cls(**{field.name: parts.get(field.name, plain[field.name]) for field in fields(cls)})
+
+    @cached_property
+    def cluster_ids(self) -> Labels:
+        return np.sort(self.rule.ids)
+
+    @cached_property
+    def derived(self) -> dict[str, Any]:
+        """What other modules have computed from this model, and would not compute again."""
+        return {}
+
+    def training(self) -> Seen:
+        if self.seen is None:
+            raise ConflictError(
+                "no_training_rows",
+                "This model was imported, and an export holds no training rows. Ask the server that fitted it.",
+            )
+        return self.seen
+
+    @cached_property
+    def sample(self) -> Sample:
+        seen = self.training()
+        labels = seen.labels[seen.sample_rows]
+        _, strata, counts = np.unique(labels, return_inverse=True, return_counts=True)
+        sizes = np.append(self.sizes, np.count_nonzero(seen.labels == -1))
+        weights = sizes[np.where(labels < 0, -1, np.searchsorted(self.cluster_ids, labels))] / counts[strata]
+        return Sample(
+            seen.sample_rows,
+            seen.sample,
+            self.preparation.transform(seen.sample, Run()),
+            labels,
+            weights,
+            len(labels) == sizes.sum(),
+        )

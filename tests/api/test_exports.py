@@ -1,0 +1,126 @@
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
+import duckdb
+import numpy as np
+import polars as pl
+import psycopg
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.harness import ok, problem
+from tests.samples import csv, customers
+
+AWKWARD = {"age": 'the "age"; --', "income": "收入 (k$)", "score": "select", "plan": "p0"}
+TRAINING = (
+    customers(600)[0]
+    .with_columns(pl.col("plan").replace("Premium", "it's \\ 100%"), lat=pl.col("age"), lon=pl.col("score") * 300 - 120)
+    .rename(AWKWARD)
+)
+OPTIONS = [
+    {"k": 7, "log_columns": "收入 (k$)", "missing_values": "-1"},
+    {"k": 5, "missing": "drop"},
+    {"k": 4, "metric": "cosine", "scale": "standard"},
+    {"k": 6, "metric": "haversine"},
+    {"k": 5, "algorithm": "kmedoids", "metric": "manhattan"},
+]
+
+
+def export(server, model, **params):
+    return server.get(f"/models/{model['id']}/export", params=params)
+
+
+def with_gaps(frame):
+    row = pl.int_range(pl.len())
+    levels = (
+        pl.when(row % 7 == 0)
+        .then(pl.lit("unheard of"))
+        .when(row % 5 == 0)
+        .then(" " + pl.col("p0").str.to_uppercase())
+        .when(row % 11 > 0)
+        .then("p0")
+    )
+    return frame.with_columns(
+        pl.when(row % 13 > 0).then(pl.col("select")),
+        pl.when(row % 17 > 0).then("lat"),
+        levels.alias("p0"),
+        pl.when(row % 19 > 0).then("收入 (k$)").otherwise(-1),
+    )
+
+
+@pytest.fixture(params=["sqlite", "duckdb", "postgresql"])
+def database(request):
+    connect = {
+        "sqlite": lambda: sqlite3.connect(":memory:"),
+        "duckdb": duckdb.connect,
+        "postgresql": lambda: psycopg.connect(request.getfixturevalue("database_url")),
+    }
+    with closing(connect[request.param]()) as connection:
+        yield request.param, connection
+
+
+@pytest.mark.parametrize("options", OPTIONS, ids=str)
+def test_sql_gives_predicts_labels(server, database, options):
+    (dialect, connection), fresh = database, with_gaps(TRAINING[300:])
+    model = server.fit(csv(TRAINING[:300]), **options)
+    columns = ", ".join(
+        f""""{name.replace('"', '""')}" {"TEXT" if kind == pl.String else "DOUBLE PRECISION"}"""
+        for name, kind in fresh.schema.items()
+    )
+    connection.execute(f'CREATE TABLE "my ""rows""" ({columns})')
+    marks = ", ".join(["%s" if dialect == "postgresql" else "?"] * fresh.width)
+    (connection.cursor() if dialect == "postgresql" else connection).executemany(
+        f'INSERT INTO "my ""rows""" VALUES ({marks})', fresh.rows()
+    )
+    found = connection.execute(export(server, model, format="sql", dialect=dialect, table='my "rows"').text).fetchall()
+    assert [row[-1] for row in sorted(found, key=lambda row: row[0])] == server.predict(model, csv(fresh))["labels"]
+
+
+@pytest.mark.parametrize("options", [*OPTIONS, {"algorithm": "dbscan"}, {"algorithm": "spectral", "k": 3}], ids=str)
+def test_json_comes_back_as_the_same_model(server, options):
+    model, fresh = server.fit(csv(TRAINING[:300]), **options), csv(with_gaps(TRAINING[300:]))
+    ok(server.patch(f"/models/{model['id']}", json={"clusters": {"1": "one"}}))
+    content = export(server, model, format="json").content
+    twin = ok(server.post("/models/import", content=content), 201)
+    include = "names" if options.get("algorithm") in ("dbscan", "spectral") else "names,anomaly"
+    assert server.predict(twin, fresh, include=include) | {"model_id": model["id"]} == server.predict(
+        model, fresh, include=include
+    )
+    assert b"00001" not in content.replace(b"000001", b"")
+    assert export(server, twin, format="json").content == content
+    problem(server.get(f"/models/{twin['id']}/profile"), 409, "no_training_rows")
+
+
+@pytest.fixture(scope="module")
+def exported(server):
+    return [
+        export(server, server.fit(csv(TRAINING[:40]), **options)) for options in ({"k": 2}, {"algorithm": "dbscan"})
+    ]
+
+
+@given(st.data())
+def test_a_tampered_export_is_refused_or_works(server, exported, data):
+    document = parent = data.draw(st.sampled_from(exported)).json()
+    key = data.draw(st.sampled_from(list(parent)))
+    while isinstance(parent[key], dict | list) and parent[key] and data.draw(st.integers(0, 3)):
+        parent = parent[key]
+        key = data.draw(st.sampled_from(list(parent) if isinstance(parent, dict) else range(len(parent))))
+    parent[key] = data.draw(st.sampled_from([None, -1, 0, 10**6, 1e300, 1e-300, "x", [], [[1]], {}]))
+    response = server.post("/models/import", json=document)
+    assert response.status_code in (201, 422)
+    if response.is_success:
+        assert (
+            server.send("/predict", csv(TRAINING[:3]), model_id=response.json()["id"], include="anomaly").status_code
+            < 500
+        )
+
+
+def test_joblib_loads_with_numpy_and_joblib_alone_and_is_never_taken_back(server, tmp_path):
+    model = server.fit(np.array([[1.0], [2], [3], [10], [11], [12]]), k=2)
+    (path := tmp_path / "model.joblib").write_bytes(export(server, model, format="joblib").content)
+    script = f"import sys; sys.modules['service'] = sys.modules['polars'] = None; import joblib; m = joblib.load({str(path)!r}); print(sorted(m['rule']['centres'].tolist()), 'seen' in m)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[[2.0], [11.0]] False\n"
+    assert "never opened" in problem(server.post("/models/import", content=path.read_bytes()), 422)
