@@ -50,6 +50,7 @@ class Tally(NamedTuple):
 
 
 def tally(points: Points, labels: Labels, anchors: Doubles, run: Run) -> Tally:
+    anchors = np.array(anchors, np.float64, order="C")
     k, squared = len(anchors), np.empty(points.n)
 
     def add_up(block: slice) -> tuple[Doubles, Doubles]:

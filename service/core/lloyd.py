@@ -124,6 +124,7 @@ def _recount(points: Points, labelling: _Labelling, run: Run) -> tuple[Tally, fl
 def lloyd(points: Points, start: Doubles, descent: Descent, run: Run) -> Solution:
     """Runs until no label changes, an iteration gains less than `tol` of the inertia, or a limit is met."""
     max_iter, tol, spherical, history = descent
+    start = np.array(start, np.float64, order="C")
     labelling = _Labelling(points, on_sphere(start, points.rows[:1].astype(np.float64)) if spherical else start, run)
     totals, inertia = _recount(points, labelling, run)
     counted_inertia, peak_mass = inertia, totals.mass.copy()

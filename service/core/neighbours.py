@@ -1,7 +1,5 @@
 """Questions about nearby rows, answered in memory that grows only with the rows."""
 
-from typing import Self
-
 import numpy as np
 
 from service.core.arrays import Doubles, Floats, Indices
@@ -55,10 +53,7 @@ class Neighbours:
             while len(levels[0]) > 1:
                 levels.insert(0, extreme(levels[0][::2], levels[0][1::2]))
             boxes.append(np.concatenate([levels[0], *levels]))
-        self._rows, self.order, self._tree = rows, order, Tree(ordered, spans, boxes[0], boxes[1], manhattan)
-
-    def only(self, chosen: np.typing.NDArray[np.bool_]) -> Self:
-        return type(self)(self._rows, self._tree.manhattan, self.order[chosen[self.order]])
+        self.order, self._tree = order, Tree(ordered, spans, boxes[0], boxes[1], manhattan)
 
     def _reduced(self, distance: float) -> float:
         return float(distance if self._tree.manhattan else distance * distance)

@@ -59,7 +59,8 @@ class Rule:
 
     @cached_property
     def _tree(self) -> Neighbours:
-        return Neighbours(self.prototypes.rows if self.prototypes else self.centres, self.metric == "manhattan")
+        rows = self.prototypes.rows if self.prototypes else self.centres
+        return Neighbours(rows, self.metric == "manhattan", np.arange(len(rows)) if self.prototypes else None)
 
     @cached_property
     def is_plain(self) -> bool:

@@ -48,7 +48,10 @@ class Spec:
 
 
 class Prototypes(NamedTuple):
-    """A row joins the owner of its nearest prototype; beyond that one's reach, if it has one, the row is noise."""
+    """A row joins the owner of its nearest prototype; beyond that one's reach, if it has one, the row is noise.
+
+    Rows stand in the order of a search tree, so that one needs no sorting and breaks ties as in the fit.
+    """
 
     rows: Doubles
     owners: Labels

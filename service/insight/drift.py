@@ -134,12 +134,18 @@ def _shares(model: Model, labels: np.ndarray, judge: _Judge, run: Run) -> ShareD
 def _distances(model: Model, groups: Indices, strange: Doubles, judge: _Judge) -> DistanceDrift:
     (old_groups, usual), cutoffs = usual_strangeness(model), thresholds_at(model, USUAL_ANOMALIES)
     old, new = (usual / cutoffs[old_groups])[:: len(usual) // MOST_ROWS + 1], strange / cutoffs[groups]
-    test, share = judge.compare_values(old, np.ones(len(old)), new, LARGE_DISTANCE_SHIFT), float(np.mean(new > 1))
+    # Weighted to the new rows' mix of clusters, so that a shift in shares is not counted here again.
+    old_groups = old_groups[:: len(usual) // MOST_ROWS + 1]
+    weights = (
+        np.bincount(groups, minlength=len(cutoffs)) / np.maximum(np.bincount(old_groups, minlength=len(cutoffs)), 1)
+    )[old_groups] + 1e-12
+    weights *= weights.sum() / (weights**2).sum()
+    test, share = judge.compare_values(old, weights, new, LARGE_DISTANCE_SHIFT), float(np.mean(new > 1))
     usual_counts = len(old) * np.array([USUAL_ANOMALIES, 1 - USUAL_ANOMALIES])
     test["drifted"] |= (
         share > MANY_ANOMALIES and judge.compare(usual_counts, len(new) * np.array([share, 1 - share]), 0)["drifted"]
     )
-    return DistanceDrift(ratio=float(new.mean() / (old.mean() or 1)), anomaly_share=share, **test)
+    return DistanceDrift(ratio=float(new.mean() / (np.average(old, weights=weights) or 1)), anomaly_share=share, **test)
 
 
 def drift(model_id: str, model: Model, rows: Rows, run: Run) -> Drift:

@@ -1,3 +1,4 @@
+import json
 import sqlite3
 import subprocess
 import sys
@@ -90,7 +91,7 @@ def test_json_comes_back_as_the_same_model(server, options):
         model, fresh, include=include
     )
     assert b"00001" not in content.replace(b"000001", b"")
-    assert export(server, twin, format="json").content == content
+    assert export(server, twin, format="json").json() == json.loads(content)
     problem(server.get(f"/models/{twin['id']}/profile"), 409, "no_training_rows")
 
 

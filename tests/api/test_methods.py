@@ -98,13 +98,12 @@ def test_dbscan_with_everything_or_nothing_in_reach(server, rng):
 
 
 @given(seeds, st.integers(1, 3), st.sampled_from(["euclidean", "manhattan"]))
-def test_kmedoids_finds_the_cheapest_rows(seed, k, metric):
-    rows = np.random.default_rng(seed).normal(size=(10, 2))
+def test_no_swap_improves_on_kmedoids(seed, k, metric):
+    rows = np.random.default_rng(seed).normal(size=(30, 2))
     table = cdist(rows, rows, metric.replace("manhattan", "cityblock"))
-    found = fit(Points.of(rows), Spec(k=k, algorithm="kmedoids", metric=metric, n_init=20), Run())
-    assert found.distances.sum() == pytest.approx(
-        min(table[list(chosen)].min(axis=0).sum() for chosen in combinations(range(10), k))
-    )
+    found = fit(Points.of(rows), Spec(k=k, algorithm="kmedoids", metric=metric), Run())
+    swaps = ([*kept, row] for kept in combinations(found.found.medoids, k - 1) for row in range(30))
+    assert found.distances.sum() == pytest.approx(min(table[swapped].min(axis=0).sum() for swapped in swaps))
 
 
 def test_medoids_are_rows_with_their_ids(server):

@@ -66,7 +66,7 @@ def test_gaps_are_imputed_dropped_or_refused(server):
 
 @pytest.mark.parametrize(("column", "code"), [("age", -200), ("income", -999), ("score", 9999)])
 def test_a_missing_code_shapes_no_cluster(server, column, code):
-    frame = FRAME.with_columns(pl.when(np.arange(300) % 10 == 0).then(code).otherwise(column).alias(column))
+    frame = FRAME.with_columns(pl.when(pl.int_range(300) % 10 == 0).then(code).otherwise(column).alias(column))
     model = server.fit(csv(frame), k=3)
     assert codes(model) == ["missing_marker", "imputed"]
     assert np.mean(np.array(model["labels"]) == np.array(model["labels"][3:6])[SEGMENTS]) > 0.97

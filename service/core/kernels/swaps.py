@@ -101,7 +101,10 @@ def _hartigan_pass(sample: Sample, partition: Partition, survey: Survey) -> floa
         own, weight = np.uint32(labels[i]), sample.weights[i]
         if rivals[0, i] != own:
             gain -= _move(sample, partition, i, rivals[0, i], True)
-        elif costs[1, i] * (mass[own] - weight) < costs[0, i] * (mass[own] + weight):
+            continue
+        # The survey priced a newcomer of weight 1.
+        rival = mass[np.uint32(rivals[1, i])]
+        if costs[1, i] * (rival + 1) * (mass[own] - weight) < costs[0, i] * (mass[own] + 1) * (rival + weight):
             gain -= _move(sample, partition, i, rivals[1, i], True)
     return gain
 

@@ -41,10 +41,11 @@ def dbscan(points: Points, spec: Spec, rng: np.random.Generator, run: Run) -> Fo
     radius = to_chord(eps, spec.metric)
     is_core = neighbours.are_dense(points.each_weight(), radius, min_samples, run.stage(0, 0.6))
     labels = np.full(points.n, -1, np.int32)
-    if is_core.any():
-        cores = neighbours.only(is_core)
-        labels[cores.order] = cores.groups(radius)
-        nearest = cores.nearest(points.rows[~is_core], 1, run, radius)[0][:, 0]
+    cores = neighbours.order[is_core[neighbours.order]]
+    if len(cores):
+        tree = Neighbours(points.rows, spec.metric == "manhattan", cores)
+        labels[cores] = tree.groups(radius)
+        nearest = tree.nearest(points.rows[~is_core], 1, run, radius)[0][:, 0]
         labels[~is_core] = np.where(nearest < 0, -1, labels[nearest])
-    prototypes = Prototypes(points.rows[is_core].astype(np.float64), labels[is_core], np.full(is_core.sum(), radius))
+    prototypes = Prototypes(points.rows[cores].astype(np.float64), labels[cores], np.full(len(cores), radius))
     return Found(labels, prototypes=prototypes, choices={"eps": eps, "min_samples": min_samples})

@@ -26,6 +26,7 @@ def hdbscan(points: Points, spec: Spec, rng: np.random.Generator, run: Run) -> F
             f"hdbscan needs at least {max(2, min_samples)} rows here, and has {points.n}. Lower min_samples.",
         )
     chosen = np.sort(rng.choice(points.n, min(points.n, MOST_ROWS), replace=False))
+    chosen = chosen[Neighbours(points.rows[chosen]).order]
     rows, share, manhattan = points.rows[chosen].astype(np.float64), len(chosen) / points.n, spec.metric == "manhattan"
     neighbours = min(min_samples, len(rows))
     method = HDBSCAN(
@@ -38,6 +39,10 @@ def hdbscan(points: Points, spec: Spec, rng: np.random.Generator, run: Run) -> F
         widest, owners, Neighbours(rows, manhattan).nearest(rows, min(max(2, neighbours), len(rows)), run)[1][:, -1]
     )
     prototypes = Prototypes(rows, owners, widest[owners])
-    labels = Rule.of_prototypes(prototypes, spec.metric).nearest(points.rows, run)[0] if share < 1 else owners
+    labels = (
+        Rule.of_prototypes(prototypes, spec.metric).nearest(points.rows, run)[0]
+        if share < 1
+        else owners[np.argsort(chosen)]
+    )
     choices = {"min_cluster_size": size, "min_samples": min_samples}
     return Found(labels, prototypes=prototypes, choices=choices, fitted_rows=len(rows) if share < 1 else None)

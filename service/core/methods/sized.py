@@ -16,20 +16,20 @@ from service.core.run import Run
 from service.core.seeding import seed_centres
 from service.core.summary import Summariser
 
-SWEEPS, FINAL_SWEEPS = 6, 200
-TOL = 1e-5
-# Small problems get more starts, until they have covered this many pairs of a row and a centre.
-START_CELLS, MOST_STARTS = 300_000, 16
+SWEEPS, FINAL_SWEEPS = 6, 40
+TOL, SETTLED = 1e-5, 2e-4
+# Small problems get more starts; each costs about this much for a pair of a row and a centre.
+START_WORK, MOST_STARTS = 5000, 16
 SEEDING_ROWS = 4096
 
 
-def _reprice(costs: Doubles, prices: Doubles, low: int, high: int) -> bool:
-    """One sweep over `costs` (k, n). False if every price was right already."""
+def _reprice(costs: Doubles, prices: Doubles, low: int, high: int) -> int:
+    """One sweep over `costs` (k, n). Returns how many rows the new prices moved."""
     k, n = costs.shape
     later = np.full((k, n), np.inf)
     for c in range(k - 1, 0, -1):
         np.minimum(later[c], costs[c] + prices[c], out=later[c - 1])
-    earlier, changed = np.full(n, np.inf), False
+    earlier, changed = np.full(n, np.inf), 0
     for c in range(k):
         bids = np.minimum(earlier, later[c]) - costs[c]  # a row comes here at any price below its bid
         unpriced = np.count_nonzero(bids > 0)
@@ -37,10 +37,10 @@ def _reprice(costs: Doubles, prices: Doubles, low: int, high: int) -> bool:
         if size != unpriced and size < n:
             ranked = np.partition(bids, n - size - 1)
             price = (ranked[n - size - 1] + ranked[n - size :].min()) / 2
-        changed |= np.count_nonzero(bids > prices[c]) != np.count_nonzero(bids > price)
+        changed += abs(int(np.count_nonzero(bids > prices[c]) - np.count_nonzero(bids > price)))
         prices[c] = price
         np.minimum(earlier, costs[c] + price, out=earlier)
-    return bool(changed)
+    return changed
 
 
 def _enforce(priced: Doubles, low: int, high: int) -> Labels:
@@ -67,7 +67,7 @@ def _descend(points: Points, centres: Doubles, plan: Plan, low: int, high: int, 
     for iteration in range(1, plan.max_iter + 1):
         costs = np.ascontiguousarray(points.weigh(squared_table(points.rows, centres, run).T), np.float64)
         for _ in range(sweeps):
-            if not _reprice(costs, prices, low, high):
+            if _reprice(costs, prices, low, high) <= points.n * SETTLED:
                 break
         costs += prices[:, None]
         labels = _enforce(costs, low, high)
@@ -97,7 +97,10 @@ def within_sizes(
         return free
     starts = [free.centres]
     if isinstance(plan.init, str):
-        count = max(plan.n_init, min(MOST_STARTS, START_CELLS // (points.n * plan.k)))
+        count = max(
+            plan.n_init,
+            min(MOST_STARTS, int(plan.effort.small_work / START_WORK / (points.n * plan.k + 3000 * plan.k))),
+        )
         summariser = Summariser(points, rng, run)
         # Clusters of even size follow the rows' density, as centres drawn at random do.
         starts += [

@@ -84,6 +84,7 @@ class Spectra:
             self._landmarks = kmeans(
                 sample, plan_of(sample, Spec(effort="fast"), LANDMARKS), rng, run.stage(0, 0.3)
             ).centres
+        self._landmarks = self._landmarks[Neighbours(self._landmarks).order]
         near, distances = Neighbours(self._landmarks).nearest(
             sample.rows, min(NEIGHBOURS[-1], len(self._landmarks)), run
         )

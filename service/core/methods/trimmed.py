@@ -1,7 +1,5 @@
 """Trimmed k-means (Cuesta-Albertos, Gordaliza and Matrán): the farthest rows do not pull on the centres."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from service.core.arrays import Doubles, Points
@@ -12,7 +10,8 @@ from service.core.lloyd import Solution, lloyd
 from service.core.run import Run
 from service.errors import InvalidInputError
 
-MOST_ROUNDS = 30
+MOST_ROUNDS, MOST_RESTARTS = 30, 6
+WORTHWHILE = 0.01
 
 
 def _nearest(points: Points, centres: Doubles, trim: float, k: int, run: Run) -> tuple[Points, float]:
@@ -34,20 +33,22 @@ def _concentrate(points: Points, solution: Solution, plan: Plan, trim: float, ru
         kept, inertia = _nearest(points, solution.centres, trim, plan.k, run)
         if inertia >= before * (1 - plan.tol) or run.expired:
             break
-        solution, before = lloyd(kept, solution.centres, plan.descent, run.stage(0.5, 0.5)), inertia
+        solution, before = lloyd(kept, solution.centres, plan.descent, run), inertia
     return solution._replace(inertia=inertia)
 
 
 def trimmed(solve: Solver, points: Points, plan: Plan, trim: float, rng: np.random.Generator, run: Run) -> Solution:
-    """An outlier with a centre of its own is never the farthest row, so a second start dissolves small clusters."""
-    plain = solve(points, plan, rng, run.stage(0, 0.3))
-    sizes = np.bincount(plain.labels)
-    by_size = np.argsort(sizes)
-    large = by_size[np.cumsum(sizes[by_size]) > trim * points.n]
-    without_small = solve(_nearest(points, plain.centres[large], trim, plan.k, run)[0], plan, rng, run.stage(0.3, 0.6))
-    tries = (
-        _concentrate(points, start, replace(plan, history=False), trim, run.stage(0.6, 1))
-        for start in (without_small, plain)
-    )
-    best = min(tries, key=lambda solution: solution.inertia)
+    """An outlier with a centre of its own is never the farthest row. So small clusters are dissolved, the rows
+    are trimmed by the centres that are left, and the search starts again, for as long as that helps."""
+    run = run.stage(0.5, 0.5)
+    best = _concentrate(points, solve(points, plan, rng, run), plan, trim, run)
+    for _ in range(MOST_RESTARTS):
+        sizes = np.bincount(assign(points.rows, packed(best.centres), run)[0], minlength=plan.k)
+        by_size = np.argsort(sizes)
+        large = best._replace(centres=best.centres[by_size[np.cumsum(sizes[by_size]) > trim * points.n]])
+        kept = _nearest(points, _concentrate(points, large, plan, trim, run).centres, trim, plan.k, run)[0]
+        before, again = best.inertia, _concentrate(points, solve(kept, plan, rng, run), plan, trim, run)
+        best = again if again.inertia < before else best
+        if again.inertia > before * (1 - WORTHWHILE) or run.expired:
+            break
     return best._replace(labels=assign(points.rows, packed(best.centres), run)[0])

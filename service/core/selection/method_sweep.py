@@ -34,7 +34,7 @@ class MethodSweep:
                 int((spec.min_size or 0) * self._share),
                 int((spec.max_size or 0) * self._share + 1) if spec.max_size else n,
             )
-            spec = replace(spec, min_size=max(1, min(low, n // k)), max_size=max(high, -(-n // k)))
+            spec = replace(spec, effort="fast", min_size=max(1, min(low, n // k)), max_size=max(high, -(-n // k)))
         return METHODS[spec.algorithm](self.points, replace(spec, k=k), self._rng, run)
 
     def solve(self, ks: Iterable[int], run: Run) -> None:

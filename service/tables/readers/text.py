@@ -14,9 +14,13 @@ def as_utf8(content: bytes, encoding: str | None) -> bytes:
     if not encoding and content.isascii() and b"\0" not in content[:4096]:
         return content  # already UTF-8, and the detector would decode all of it
     # Tables are mostly digits and signs, which the usual threshold would reject as noise.
-    match = from_bytes(
+    matches = from_bytes(
         content, cp_isolation=[encoding] if encoding else ENCODINGS, threshold=10, preemptive_behaviour=False
-    ).best()
+    )
+    # Valid UTF-8 is no accident, however odd it reads; but UTF-16's zero bytes are valid UTF-8 too.
+    match = next(
+        (match for match in matches if match.encoding == "utf_8" and b"\0" not in content[:4096]), matches.best()
+    )
     if match is None:
         tried = quoted(encoding) if encoding else "UTF-8, UTF-16, GB18030 or Windows-1252"
         raise UnreadableError(

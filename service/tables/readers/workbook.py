@@ -16,7 +16,7 @@ from service.tables.rows import name_key
 
 def _head(book: fastexcel.ExcelReader, sheet: str) -> tuple[pl.DataFrame, int]:
     """The first rows as text, and the number of all rows."""
-    loaded = book.load_sheet(sheet, header_row=None, n_rows=HEAD_ROWS, dtypes="string")
+    loaded = book.load_sheet(sheet, header_row=None, skip_rows=lambda row: False, n_rows=HEAD_ROWS, dtypes="string")
     return pl.DataFrame(loaded).select(pl.all().str.strip_chars().fill_null("")), loaded.total_height
 
 
