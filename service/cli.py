@@ -77,6 +77,39 @@ def key(data_dir: DataDir = None) -> None:
     typer.echo(path.read_text().strip())
 
 
+def _copy(source: "Settings", target: "Settings", *, beside_server: bool) -> None:
+    from service.storage.copying import copy_store
+    from service.storage.store import open_store
+
+    with (
+        open_store(source, beside_server=True),
+        open_store(source, beside_server=beside_server) as old,
+        open_store(target) as new,
+    ):
+        copied = copy_store(old, new)
+    typer.echo(f"Copied {', '.join(f'{count} {table}' for table, count in copied.items()) or 'nothing new'}.")
+
+
+@app.command()
+def backup(to: Annotated[Path, typer.Argument(help="A new folder.")], data_dir: DataDir = None) -> None:
+    """Copy everything, even while it is being served, into a folder that `serve --data-dir` or `migrate` takes."""
+    source = _settings(data_dir=data_dir)
+    if to.exists() and any(to.iterdir()):
+        raise InvalidInputError("invalid_setting", f"{to} is not empty. Name a new folder.")
+    _copy(source, source.embedded_in(to), beside_server=True)
+
+
+@app.command()
+def migrate(data_dir: DataDir = None) -> None:
+    """Copy a data folder, whole, into CLUSTERD_DATABASE_URL and CLUSTERD_BLOB_URL. The folder stays as it is."""
+    target = _settings(data_dir=data_dir)
+    if not target.is_shared:
+        raise InvalidInputError(
+            "invalid_setting", "Set CLUSTERD_DATABASE_URL and CLUSTERD_BLOB_URL to where the data should go."
+        )
+    _copy(target.embedded_in(target.data_dir), target, beside_server=False)
+
+
 @app.command()
 def openapi() -> None:
     """Print the OpenAPI description of the API."""

@@ -1,9 +1,14 @@
 """Every setting, each also an environment variable named CLUSTERD_<NAME>."""
 
 from pathlib import Path
+from typing import Self
 
-from pydantic import Field, SecretStr
+from pydantic import Field, SecretStr, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from service.memory import available_bytes
+
+OWN_BYTES = 800 * 2**20
 
 
 class Settings(BaseSettings):
@@ -12,7 +17,20 @@ class Settings(BaseSettings):
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=0, le=65535)
     data_dir: Path = Path("clusterd-data")
-    database_url: str | None = Field(None, description="postgresql://...; unset: SQLite in the data folder.")
+    database_url: str | None = Field(
+        None,
+        pattern=r"^(postgres(ql)?(\+\w+)?|sqlite)://",
+        description="postgresql://...; unset: SQLite in the data folder.",
+    )
+    blob_url: str | None = Field(
+        None, pattern=r"^(file:///|s3://.)", description="file:///folder or s3://bucket/prefix; unset: the data folder."
+    )
+    dask_address: str | None = Field(
+        None, description="Of a Dask scheduler whose workers have clusterd and can reach the blobs."
+    )
+    memory_bytes: int = Field(
+        default_factory=available_bytes, ge=2**20, description="Unset: the container's limit, or the machine's memory."
+    )
     api_keys: SecretStr = Field(SecretStr(""), description="tenant:key, separated by commas.")
     cors_origins: str = Field(
         "", description="Web origins that may call, beyond loopback and our own; separated by commas."
@@ -36,3 +54,22 @@ class Settings(BaseSettings):
     @property
     def is_shared(self) -> bool:
         return self.database_url is not None and not self.database_url.startswith("sqlite")
+
+    @property
+    def job_bytes(self) -> int:
+        """What is left for one job beside the server's own processes."""
+        return max(self.memory_bytes // 4, self.memory_bytes - OWN_BYTES)
+
+    @property
+    def body_bytes(self) -> int:
+        """Reading a body takes a few times its size."""
+        return min(self.max_body_bytes, self.job_bytes // 3)
+
+    @model_validator(mode="after")
+    def _check_sharing(self) -> Self:
+        if self.is_shared and not self.blob_url:
+            raise ValueError("Replicas must see the same files: set CLUSTERD_BLOB_URL along with CLUSTERD_DATABASE_URL")
+        return self
+
+    def embedded_in(self, folder: Path) -> Self:
+        return self.model_copy(update={"data_dir": folder, "database_url": None, "blob_url": None})

@@ -74,7 +74,7 @@ class Spool:
             self.drafts.pop().unlink(missing_ok=True)
 
     async def _read(self) -> None:
-        request, limit = self.request, self.services.settings.max_body_bytes
+        request, limit = self.request, self.services.settings.body_bytes
         coding, content_type = (
             request.headers.get("content-encoding", "identity").lower(),
             request.headers.get("content-type", ""),
@@ -133,6 +133,8 @@ class Intake(Spool, Generic[Options]):
                 await asyncio.to_thread(catalog_of(self.request).dataset_rows, getattr(self.options, "dataset_id", ""))
             )
         self.use(source)
+        if "engine" not in self._model.model_fields:  # jobs have an estimate of their own
+            Run(memory=self.services.settings.job_bytes).require(2 * source.stored["bytes"])
 
     def use(self, source: Source) -> None:
         self.source = source

@@ -51,11 +51,11 @@ class _Server(uvicorn.Server):
         with startup.loading():
             await asyncio.to_thread(warm_up, PREDICTING)
         services.warm.set()
-        await services.in_process(bool)
         while not all(worker.is_warm for worker in services.crew.first):
             await asyncio.sleep(0.02)
         services.is_ready = True
         log.info("Ready")
+        await services.in_process(bool)  # starts a reader, which would have held up the others
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         """A second signal stops the waiting. Unlike uvicorn's, it does not raise the signal again: draining is a clean exit."""

@@ -16,7 +16,7 @@ from service.api.problems import Problem, problem_of
 from service.api.replies import json_reply
 from service.api.rows import Intake
 from service.api.services import Services, services_of, tenant_of
-from service.jobs.checks import check, lane_of
+from service.jobs.checks import check, engine_of, lane_of
 from service.jobs.options import FitOptions, SelectOptions
 from service.storage.catalog import Record
 from service.storage.ids import new_id, timestamp
@@ -85,6 +85,7 @@ class Wishes(NamedTuple):
 def _submit(job_id: str, kind: Kind, intake: Intake[FitOptions] | Intake[SelectOptions], wishes: Wishes) -> str:
     options, services = intake.options, intake.services
     blobs, tenant = services.store.blobs, tenant_of(intake.request)
+    options = options.model_copy(update={"engine": engine_of(options, intake.source, services.settings)})
     check(options, intake.source, blobs)
     previous = isinstance(options, FitOptions) and options.previous_model
     previous_id = services.store.catalog(tenant).model_head(previous).id if previous else None

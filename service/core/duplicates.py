@@ -15,7 +15,7 @@ def count_distinct(rows: Floats, enough: int) -> int:
 
 def merge_duplicates(points: Points, rng: np.random.Generator) -> tuple[Points, Labels | slice]:
     """Distinct rows weighted by their copies, and where each row went; the rows as they are if few repeat."""
-    probe = min(points.n, 8 * math.isqrt(points.n))
+    probe = min(points.n, 6 * math.isqrt(points.n))
     # If each row had a single twin, this many of the probed rows would meet theirs.
     twins = probe**2 // (2 * points.n)
     probed = points.part(np.sort(rng.choice(points.n, probe, replace=False, shuffle=False)))

@@ -67,7 +67,7 @@ def fit(points: Points, spec: Spec, run: Run) -> Clustering:
             feasible_ks(points.n, spec.min_size, spec.max_size, range(spec.k, spec.k + 1))
         rng = np.random.default_rng(spec.seed)
         found = METHODS[spec.algorithm](tamed.active, tamed.spec(spec), rng, run.stage(0, 0.95))
-        return _describe(tamed, spec, found, selection, rng, run)
+        return describe(tamed, spec, found, selection, rng, run)
 
 
 def clustered(points: Points, labels: Labels) -> tuple[Points, Labels]:
@@ -93,16 +93,25 @@ def _centres(points: Points, found: Found, spec: Spec, run: Run) -> Doubles:
 def _order(centres: Doubles, sizes: Indices, spec: Spec, run: Run) -> Indices:
     """Which cluster comes first, second and so on."""
     if isinstance(spec.init, str):
-        ties = centres.T[::-1] if len(np.unique(sizes)) < len(sizes) else ()
-        return np.lexsort([*ties, -sizes])
+        is_tied = np.bincount(places := np.unique(sizes, return_inverse=True)[1])[places] > 1
+        return np.array(
+            sorted(range(len(sizes)), key=lambda c: (-sizes[c], centres[c].tolist() if is_tied[c] else [])), np.intp
+        )
     if spec.algorithm == "lloyd":
         return np.arange(len(centres))
     return best_pairs(-squared_table(spec.init, centres, run))[1]  # a search may have swapped centres
 
 
-def _describe(
-    tamed: Tamed, spec: Spec, found: Found, selection: Selection | None, rng: np.random.Generator, run: Run
+def describe(
+    tamed: Tamed,
+    spec: Spec,
+    found: Found,
+    selection: Selection | None,
+    rng: np.random.Generator,
+    run: Run,
+    all_sizes: Indices | None = None,
 ) -> Clustering:
+    """With `all_sizes`, the rows are a sample of clusters of those sizes."""
     every, active, unit, weight_unit = tamed
     centres = _centres(active, found, spec, run)
     rule, labels = Rule(centres, np.empty(0, np.int32), spec.metric, unit, found.prototypes), found.labels
@@ -112,12 +121,14 @@ def _describe(
         found = found._replace(medoids=None if found.medoids is None else weighed[found.medoids])
     members, positions = clustered(Points.of(every.rows), labels)
     totals = tally(members, positions, centres, run)
-    sizes, means = totals.mass.astype(np.intp), totals.means()
+    sizes, means = totals.mass.astype(np.intp) if all_sizes is None else all_sizes, totals.means()
     chords = np.sqrt(totals.squared) if rule.is_plain else distances_to(every.rows, centres, labels, spec.metric, run)
     distances = from_chord(chords, spec.metric)
     squares = (
         totals.squared if rule.is_plain and not spec.is_spherical else np.nan_to_num(costs(distances, spec.metric))
     )
+    present = totals.mass > 0
+    positions = positions if present.all() else (np.cumsum(present, dtype=np.int32) - 1)[positions]
     order = _order(centres, sizes, tamed.spec(spec), run)
     rule = replace(rule, ids=np.argsort(order).astype(np.int32))
     choices = {name: value * unit if name == "eps" else value for name, value in found.choices.items()}
@@ -130,6 +141,6 @@ def _describe(
         labels=rule.ids_of(labels),
         distances=distances if unit == 1 else distances * unit,
         inertia=tamed.inertia(float(every.weigh(squares).sum())),
-        scores=score(members, positions, means, rng, run),
+        scores=score(members, positions, means[present], rng, run),
         selection=selection,
     )

@@ -44,19 +44,19 @@ class Effort:
 
 
 EFFORTS: dict[EffortName, Effort] = {
-    "fast": Effort(1, 2e7, 10, 0.05, 12, 1 / 512, 1, 24, 10**5, 1e-2),
+    "fast": Effort(1, 2e7, 10, 0.05, 12, 1 / 512, 1.2, 16, 10**5, 1e-2),
     "balanced": Effort(2, 6e8, 120, 1, 24, 1 / 64, 3, 60, 10**6, 3e-4),
     "thorough": Effort(4, 2e10, 1500, 16, 256, 1 / 16, 20, 200, 5 * 10**7, 1e-6),
 }
 SEEDING_ROWS = 16_384
-SMALL_ROWS = 1000
+SMALL_ROWS, SMALL_CELLS = 1000, 20_000
 # A sample is sized for this many centres more than it gets, so that it is never tiny.
 SPARE_CENTRES = 80
 MIN_PASSES = 8
 # Relocating centres pays most in few dimensions; at this many, the allowance is twice that of wide rows.
-NARROW = 24
+NARROW = 16
 # Data whose pass costs less than this gets more epochs in proportion.
-CHEAP_PASS = 2e7
+CHEAP_PASS = 1.5e7
 
 
 @dataclass(frozen=True)
@@ -115,20 +115,25 @@ def _best_centres(points: Points, plan: Plan, rng: np.random.Generator, run: Run
     projection = narrow(summariser, k, rng, run) if isinstance(plan.init, str) else None
     view = projection.view if projection else points
 
-    sample = summariser.sample(
-        max(effort.sample_per_centre * (k + SPARE_CENTRES), int(effort.sample_share * view.n)), view
-    )
-    centres = search(sample, k, plan.init, plan.n_init, _allowance(view, sample, plan), rng, run.stage(0, 0.5))
+    # Narrow rows are cheap, and there it takes more of them to see which regions deserve a centre.
+    per_centre = effort.sample_per_centre * (k + max(SPARE_CENTRES, min(k * NARROW // points.d, points.n // 200)))
+    sample = summariser.sample(max(per_centre, int(effort.sample_share * view.n)), view)
+    centres = search(sample, k, plan.init, plan.n_init, _allowance(points, sample, plan), rng, run.stage(0, 0.5))
     if sample.n < view.n:
-        epochs = effort.epochs * (1 + CHEAP_PASS / (view.n * row_work(view.d, k)))
-        centres = minibatch(view, centres, epochs, effort.steps, run.stage(0.5, 0.9))
+        # Epochs in a narrow view cost little beside the last pass at full width; many centres in few
+        # features settle slowly.
+        epochs = max(
+            effort.epochs * (1 + CHEAP_PASS / (view.n * row_work(view.d, k))), min(6, k * points.d / view.d / 2500)
+        ) * (1 + (points.d <= NARROW / 2) * k / 200)
+        centres = minibatch(view, centres, epochs, min(effort.steps, effort.steps // 3 + k), run.stage(0.5, 0.9))
     return projection.lift(centres, run) if projection else centres
 
 
-def _allowance(view: Points, sample: Points, plan: Plan) -> Allowance:
+def _allowance(points: Points, sample: Points, plan: Plan) -> Allowance:
     effort = plan.effort
-    small = effort.small_work * min(1, SMALL_ROWS / view.n) / (sample.n * row_work(view.d, plan.k))
-    large = effort.full_passes * (1 + NARROW / view.d) * view.n / sample.n
+    smallness = min(1, SMALL_ROWS / points.n, SMALL_CELLS / points.rows.size)
+    small = effort.small_work * smallness / (sample.n * row_work(sample.d, plan.k))
+    large = effort.full_passes * (1 + NARROW / points.d) * points.n / sample.n
     passes = max(MIN_PASSES, min(int(small + large), effort.passes_per_centre * plan.k))
     # A centre in the wrong place costs about 1/k of the inertia. Fitting a sample closely would be wasted.
-    return Allowance(passes, 3 * passes, 0.7 / plan.k, 1e-3 if sample.n < view.n else effort.tol / 10)
+    return Allowance(passes, 2 * passes + 8, max(0.7 / plan.k, 0.007), 1e-3 if sample.n < points.n else effort.tol / 10)

@@ -50,6 +50,7 @@ class _Labelling:
 
     def __init__(self, points: Points, centres: Doubles, run: Run) -> None:
         n, (k, d) = points.n, centres.shape
+        run.require(points.rows.nbytes + 200 * k * d)
         width = -(-k // LANES) * LANES
         fits = 4 * n * width <= points.rows.nbytes + TABLE_SPARE_BYTES
         n_wide = n if d >= TABLE_MIN_FEATURES and k >= TABLE_MIN_CENTRES and fits else 0

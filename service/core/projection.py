@@ -11,7 +11,7 @@ from service.core.summary import Summariser
 
 MAX_AXES = 48
 MIN_FEATURES = 24
-PROBE_ROWS = 512
+PROBE_ROWS = 400
 POWER_STEPS = 2
 ENOUGH_VARIANCE = 0.75
 # Centres spread along a direction only if its variance is near the water level; this far below, it is noise.

@@ -12,6 +12,8 @@ from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
+from service.errors import TooLargeError
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -51,6 +53,16 @@ class Run:
     threads: int = 1
     deadline: float = math.inf
     on_progress: Callable[[float], None] = lambda share: None
+    memory: float = math.inf  # bytes
+
+    def require(self, size: float) -> None:
+        """Refuses a step that would not fit, before the system kills the process for it."""
+        if size > self.memory:
+            detail = f"This needs about {size / 1e6:,.0f} MB of memory, and a job may have {self.memory / 1e6:,.0f} MB."
+            raise TooLargeError(
+                "not_enough_memory",
+                f"{detail} Send fewer rows or columns, use float32, or fit a dataset of several parts on Dask.",
+            )
 
     @property
     def expired(self) -> bool:

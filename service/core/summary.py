@@ -4,12 +4,14 @@ from functools import cached_property
 
 import numpy as np
 
-from service.core.arrays import Floats, Indices, Points
-from service.core.assignment import assign, packed
+from service.core.arrays import Floats, Indices, Points, middle
+from service.core.assignment import assign, packed, tally
 from service.core.run import Run
 from service.core.seeding import seed_centres
 
 ROUGH_CENTRES, ROUGH_ROWS = 6, 256
+# With this many features, a group that is far from some rough centres is far from the middle too.
+WIDE = 64
 # The share of the sample that goes to far rows. It finds small, distant groups that a plain draw would miss.
 FAR_SHARE = 0.25
 
@@ -34,8 +36,12 @@ class Summariser:
     @cached_property
     def _importance(self) -> Floats:
         points, rng = self.points, self.rng
-        rough = seed_centres(points.part(rng.integers(points.n, size=ROUGH_ROWS)), ROUGH_CENTRES, "k-means++", rng)
-        importance = points.weigh(assign(points.rows, packed(rough), self.run)[1])
+        if points.d < WIDE:
+            rough = seed_centres(points.part(rng.integers(points.n, size=ROUGH_ROWS)), ROUGH_CENTRES, "k-means++", rng)
+            squared = assign(points.rows, packed(rough), self.run)[1]
+        else:
+            squared = tally(points, np.zeros(points.n, np.int32), middle(points.rows)[None], self.run).squared
+        importance = points.weigh(squared)
         importance *= FAR_SHARE / (importance.sum() or 1)
         importance += (1 - FAR_SHARE) * (points.weights / points.weights.sum() if points.weighted else 1 / points.n)
         return importance

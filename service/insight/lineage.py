@@ -139,7 +139,7 @@ def _landing(source: _Side, target: _Side, run: Run) -> Doubles:
 def _row_changes(old: Model, new: Model, renumbered: Labels) -> RowChanges | None:
     frames = []
     for seen, labels, side in ((old.seen, None, "from"), (new.seen, renumbered, "to")):
-        if seen is None or seen.ids is None:
+        if seen is None or seen.ids is None or seen.label_files:
             return None
         frame = pl.DataFrame(
             {"key": as_text(seen.ids), "id": seen.ids, side: seen.labels if labels is None else labels}

@@ -1,6 +1,7 @@
 """A fitted model in memory, and its plain form in an artifact."""
 
 import io
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -17,20 +18,39 @@ from service.tables.preparation import Preparation
 
 
 @dataclass(frozen=True)
-class Seen:
-    """What a model keeps of its training rows. An export leaves it out."""
+class Assigned:
+    """Rows with their clusters."""
 
     labels: Labels  # cluster ids; -1 is noise, and -2 a dropped row
     distances: Floats
     packed_ids: bytes  # the rows' ids, if they have any, as an Arrow stream
-    sample_rows: Indices  # some rows of every cluster
-    sample: Floats  # those rows, encoded but not scaled
-    inertias: Doubles  # at each iteration
-    history: Doubles  # (iterations, k, d): the prepared centres by rising id, if they were asked for
 
     @cached_property
     def ids(self) -> pl.Series | None:
         return pl.read_ipc_stream(self.packed_ids).to_series() if self.packed_ids else None
+
+
+@dataclass(frozen=True)
+class Seen(Assigned):
+    """What a model keeps of its training rows. An export leaves it out.
+
+    After a fit on Dask these are an even sample, and all labels are in `label_files`.
+    """
+
+    sample_rows: Indices  # some rows of every cluster
+    sample: Floats  # those rows, encoded but not scaled
+    inertias: Doubles  # at each iteration
+    history: Doubles  # (iterations, k, d): the prepared centres by rising id, if they were asked for
+    numbers: Indices | None = None  # each row's place in the dataset, if they are a sample
+    label_files: Sequence[tuple[int, str, str, int]] = ()  # rows, key, SHA-256 and bytes
+
+    def places(self, rows: Indices) -> list[int]:
+        numbers: list[int] = (rows if self.numbers is None else self.numbers[rows]).tolist()
+        return numbers
+
+    def names(self, rows: Indices) -> list[str | int | float | None]:
+        """Their ids, or for want of those their places."""
+        return list(self.places(rows)) if self.ids is None else self.ids[rows].to_list()
 
 
 class Sample(NamedTuple):

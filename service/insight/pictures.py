@@ -116,7 +116,7 @@ def _tsne(model: Model, rows: Floats) -> Doubles:
 
 
 def projection(model_id: str, model: Model, names: dict[int, str], method: Method, limit: int) -> Projection:
-    sample, ids, plane = model.sample, model.training().ids, principal_plane(model)
+    sample, seen, plane = model.sample, model.training(), principal_plane(model)
     some = np.sort(
         np.random.default_rng(0).permutation(len(sample.rows))[: min(limit, TSNE_ROWS) if method == "tsne" else limit]
     )
@@ -133,8 +133,8 @@ def projection(model_id: str, model: Model, names: dict[int, str], method: Metho
         sampled=not sample.is_whole or len(some) < len(sample.rows),
         points=placed[: len(some)].tolist(),
         labels=sample.labels[some].tolist(),
-        rows=sample.rows[some].tolist(),
-        ids=sample.rows[some].tolist() if ids is None else ids[sample.rows[some]].to_list(),
+        rows=seen.places(sample.rows[some]),
+        ids=seen.names(sample.rows[some]),
         centers=[
             Centre(id=cluster, name=names.get(cluster), color=colour_of(cluster), point=point)
             for cluster, point in centres

@@ -24,11 +24,11 @@ class Part(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 
 
-class PortableFeature(Part):
-    name: Annotated[str, Field(min_length=1)]
-    levels: Annotated[list[str], Field(min_length=1)] | None
-    fill: Number
-    codes: list[Number]
+class PortableFeatures(Part):
+    names: Annotated[list[Annotated[str, Field(min_length=1)]], Field(min_length=1, max_length=MAX_COLUMNS)]
+    fills: list[Number]
+    levels: dict[str, Annotated[list[str], Field(min_length=1)]]
+    codes: dict[str, list[Number]]
 
 
 class PortableScaling(Part):
@@ -38,7 +38,7 @@ class PortableScaling(Part):
 
 
 class PortablePreparation(Part):
-    features: Annotated[list[PortableFeature], Field(min_length=1, max_length=MAX_COLUMNS)]
+    features: PortableFeatures
     scaling: PortableScaling
     named: bool
     precision: Literal["float32", "float64"]
@@ -88,17 +88,20 @@ class PortableModel(Part):
     @property
     def _widths(self) -> tuple[int, int]:
         """Of encoded rows, and of prepared ones."""
-        width = sum(len(feature.levels or [0]) for feature in self.preparation.features)
+        features = self.preparation.features
+        width = sum(len(features.levels.get(name, [name])) for name in features.names)
         return width, 3 if self.rule.metric == "haversine" else width
 
     @model_validator(mode="after")
     def _check_shapes(self) -> Self:
         """Kernels do not check their indices, so every length must be right before one runs."""
         preparation, rule, k, (width, d) = self.preparation, self.rule, len(self.rule.ids), self._widths
-        for names in (
-            [feature.name for feature in preparation.features],
-            *(feature.levels or [] for feature in preparation.features),
-        ):
+        features = preparation.features
+        _require(
+            len(features.fills) == len(features.names) and {*features.levels, *features.codes} <= {*features.names},
+            "fills, levels and codes must follow names",
+        )
+        for names in (features.names, *features.levels.values()):
             _require(len(set(map(name_key, names))) == len(names), "features, and the levels of each, must differ")
         _require(
             {len(values) for values in vars(preparation.scaling).values()} == {width},
@@ -106,7 +109,7 @@ class PortableModel(Part):
         )
         _require(preparation.metric == rule.metric, "preparation and rule must have one metric")
         _require(
-            rule.metric != "haversine" or width == len(preparation.features) == 2, "haversine needs two number features"
+            rule.metric != "haversine" or (width == 2 and not features.levels), "haversine needs two number features"
         )
         _require(
             len(set(rule.ids)) == k and max(rule.ids, default=-1) < self.next_id,

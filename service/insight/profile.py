@@ -129,22 +129,18 @@ def _features(model: Model, position: int, members: Indices, shown: set[str]) ->
 def _typical_rows(model: Model, sample: Sample, members: Indices, shown: set[str]) -> list[TypicalRow]:
     seen = model.training()
     nearest = members[np.argsort(seen.distances[sample.rows[members]], kind="stable")[:TYPICAL]]
-    return [
-        TypicalRow(
-            row=row,
-            id=row if seen.ids is None else seen.ids[row],
-            distance=float(seen.distances[row]),
-            values={name: value for name, value in zip(model.preparation.names, values, strict=True) if name in shown},
-        )
-        for row, values in zip(
-            sample.rows[nearest].tolist(), model.preparation.decode(sample.encoded[nearest]), strict=True
-        )
-    ]
+    rows, names = sample.rows[nearest], model.preparation.names
+    values = (
+        {name: value for name, value in zip(names, row, strict=True) if name in shown}
+        for row in model.preparation.decode(sample.encoded[nearest])
+    )
+    described = zip(seen.places(rows), seen.names(rows), seen.distances[rows].tolist(), values, strict=True)
+    return [TypicalRow(row=row, id=name, distance=distance, values=cells) for row, name, distance, cells in described]
 
 
 def profile(model_id: str, model: Model, names: dict[int, str]) -> Profile:
     sample, columns = model.sample, encoded_columns(model)
-    n, clusters = np.count_nonzero(model.training().labels >= -1), []
+    n, clusters = model.sizes.sum() + np.count_nonzero(model.training().labels == -1), []
     for position, (cluster, effects) in enumerate(zip(model.cluster_ids.tolist(), effects_of(model), strict=True)):
         inside, ranked = sample.labels == cluster, _distinctions(columns, effects)
         members, notable = np.flatnonzero(inside), [pair for pair in ranked if abs(pair[0]["effect"]) >= NOTABLE]

@@ -36,7 +36,7 @@ def _sample_rows(training: Training, clustering: Clustering) -> Indices:
     size = min(SAMPLE_ROWS, max(1, SAMPLE_BYTES // training.points.rows[0].nbytes))
     if n <= size:
         return np.arange(n)
-    sizes = np.append(n - clustering.sizes.sum(), clustering.sizes).astype(np.float64)
+    sizes = np.bincount(clustering.labels + 1).astype(np.float64)
     return np.sort(rng.permutation(sample_by_cluster(clustering.labels + 1, sizes, size, rng))[:size])
 
 

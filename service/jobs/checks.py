@@ -1,5 +1,7 @@
 """What can be known about a fit before it is queued: whether it can work at all, and how large it is."""
 
+from typing import Literal
+
 import numpy as np
 
 from service.core.run import Run
@@ -8,6 +10,7 @@ from service.errors import InvalidInputError
 from service.jobs.execute import recipe_of, start_of
 from service.jobs.intake import Source
 from service.jobs.options import FitOptions, SelectOptions
+from service.settings import Settings
 from service.storage.blobs import Blobs
 from service.storage.queue import Lane
 from service.tables.training import check_weights, prepare_training
@@ -39,7 +42,37 @@ def check(options: FitOptions | SelectOptions, source: Source, blobs: Blobs) -> 
         require_distinct(training.points, least_k, option)
 
 
+def memory_needed(source: Source) -> int:
+    """The rows, a prepared copy, bounds, and a few numbers a row. Steps that need more ask for it themselves."""
+    return 3 * source.stored["bytes"] + 80 * source.n
+
+
+def _beyond_dask(options: FitOptions | SelectOptions) -> str | None:
+    if options.dataset_id is None or options.algorithm not in ("kmeans", "lloyd"):
+        return "takes kmeans or lloyd, on a dataset_id"
+    unsupported = [
+        name
+        for name in ("weights", "truth", "truth_column", "trim", "min_size", "max_size", "previous_model")
+        if vars(options).get(name)
+    ]
+    return f"does not take {unsupported[0]}" if unsupported else None
+
+
+def engine_of(options: FitOptions | SelectOptions, source: Source, settings: Settings) -> Literal["local", "dask"]:
+    """Refuses a job that fits nowhere."""
+    obstacle = _beyond_dask(options) if settings.dask_address else "needs CLUSTERD_DASK_ADDRESS to be set"
+    if options.engine == "dask" and obstacle:
+        raise InvalidInputError("invalid_option", f"engine dask {obstacle}. Use engine local.")
+    is_too_large = memory_needed(source) > settings.job_bytes
+    if options.engine == "dask" or (options.engine == "auto" and is_too_large and not obstacle):
+        return "dask"
+    Run(memory=settings.job_bytes).require(memory_needed(source))
+    return "local"
+
+
 def lane_of(options: FitOptions | SelectOptions, source: Source) -> Lane:
+    if options.engine == "dask":
+        return "large"
     k = options.fixed_k if isinstance(options, FitOptions) else options.k_max
     if options.algorithm not in ("kmeans", "lloyd") or options.trim or options.min_size or options.max_size:
         return (

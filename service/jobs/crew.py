@@ -21,7 +21,7 @@ ENVIRONMENT = {
 
 @dataclass(frozen=True)
 class Crew:
-    """The first of each kind starts at once; the others when they are needed."""
+    """The first of each lane starts at once, a reader when those are warm, and the others when they are needed."""
 
     threads: int
     small: list[Worker]
@@ -37,9 +37,9 @@ class Crew:
         slots = max(1, cores // 2) if settings.workers is None else settings.workers
         crew = cls(
             threads,
-            [Worker("small", threads, SMALL_NICENESS) for _ in range(min(slots, 1 + cores // 4))],
-            [Worker("large", threads, LARGE_NICENESS) for _ in range(slots)],
-            [Worker("reader", threads, READER_NICENESS) for _ in range(READERS * serving)],
+            [Worker("small", threads, settings.job_bytes, SMALL_NICENESS) for _ in range(min(slots, 1 + cores // 4))],
+            [Worker("large", threads, settings.job_bytes, LARGE_NICENESS) for _ in range(slots)],
+            [Worker("reader", threads, settings.job_bytes, READER_NICENESS) for _ in range(READERS * serving)],
         )
         for worker in crew.first:
             worker.start()
@@ -47,7 +47,7 @@ class Crew:
 
     @property
     def first(self) -> list[Worker]:
-        return [*self.small[:1], *self.large[:1], *self.readers[:1]]
+        return [*self.small[:1], *self.large[:1]]
 
     def kill(self) -> None:
         for worker in (*self.small, *self.large, *self.readers):

@@ -32,6 +32,7 @@ def joined(whole: StoredRows, part: StoredRows) -> StoredRows:
     return StoredRows(
         keys=whole["keys"] + part["keys"],
         sizes=whole["sizes"] + part["sizes"],
+        bytes=whole["bytes"] + part["bytes"],
         columns=whole["columns"],
         named=whole["named"],
         decimal=whole["decimal"] or part["decimal"],

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from service.core.fitting import fit, select
+from service.core.arrays import Points
+from service.core.fitting import Clustering, fit, select
 from service.core.run import Run, serial_blas
 from service.core.seeding import Init
 from service.core.spec import Spec
@@ -16,6 +17,7 @@ from service.jobs.assembly import assemble, model_document, renumbered
 from service.jobs.documents import ByMethod, KScores, SelectionDocument, cluster_names, summary_of, to_json
 from service.jobs.findings import recommendation
 from service.jobs.intake import Source
+from service.jobs.labels import count_rows
 from service.jobs.options import ClusteringOptions, FileOptions, FitOptions, SelectOptions
 from service.storage import artifacts
 from service.storage.artifacts import ArtifactRef
@@ -37,6 +39,7 @@ class Order(NamedTuple):
     options: str
     rows: StoredRows
     previous: ModelHead | None
+    dask_address: str | None
 
 
 def load_model(blobs: Blobs, artifact: ArtifactRef) -> Model:
@@ -83,35 +86,57 @@ def _resolved(options: ClusteringOptions, training: Training, **choices: object)
     }
 
 
-def fit_model(options: FitOptions, rows: Rows, previous: ModelHead | None, blobs: Blobs, run: Run) -> NewModel:
-    training = prepare_training(rows, recipe_of(options), run)
-    clustering = fit(training.points, _spec_of(options, options.fixed_k, training, run), run.stage(0.02, 0.98))
-    model, changes = assemble(rows, training, clustering, options.contamination, run), None
+def _stored(
+    options: FitOptions,
+    rows: Rows,
+    training: Training,
+    clustering: Clustering,
+    model: Model,
+    previous: ModelHead | None,
+    blobs: Blobs,
+    run: Run,
+) -> NewModel:
+    changes, seen = None, model.training()
     if previous:
         old = load_model(blobs, previous.artifact)
         ids, changes = inherit(previous.id, old, model, run)
         model, clustering = renumbered(model, clustering, ids, old.next_id)
     choices = {name: getattr(clustering.spec, name) for name in ("k", *clustering.found.choices)}
+    resolved = _resolved(options, training, engine="dask" if seen.label_files else "local", **choices)
     document = model_document(
-        options.name,
-        _resolved(options, training, **choices),
-        rows,
-        training,
-        clustering,
-        model,
-        previous.cluster_names if previous else {},
+        options.name, resolved, rows, training, clustering, model, previous.cluster_names if previous else {}
     )
+    document["n_rows"] = count_rows(seen)
     if changes:
         document["changes"] = changes
     artifact = artifacts.save(blobs, model.to_plain())
-    return NewModel(document["id"], summary_of(document), cluster_names(document), artifact, to_json(document))
-
-
-def select_k(options: SelectOptions, rows: Rows, run: Run) -> NewSelection:
-    training = prepare_training(rows, recipe_of(options), run)
-    selection = select(
-        training.points, _spec_of(options, None, training, run), options.k_min, options.k_max, run.stage(0.02, 1)
+    return NewModel(
+        document["id"],
+        summary_of(document),
+        cluster_names(document),
+        artifact,
+        to_json(document),
+        [file[1] for file in seen.label_files],
     )
+
+
+def fit_model(options: FitOptions, rows: Rows, previous: ModelHead | None, blobs: Blobs, run: Run) -> NewModel:
+    training = prepare_training(rows, recipe_of(options), run)
+    clustering = fit(training.points, _spec_of(options, options.fixed_k, training, run), run.stage(0.02, 0.98))
+    return _stored(
+        options,
+        rows,
+        training,
+        clustering,
+        assemble(rows, training, clustering, options.contamination, run),
+        previous,
+        blobs,
+        run,
+    )
+
+
+def select_k(options: SelectOptions, training: Training, points: Points, n_rows: int, run: Run) -> NewSelection:
+    selection = select(points, _spec_of(options, None, training, run), options.k_min, options.k_max, run.stage(0.02, 1))
     document = SelectionDocument(
         id=new_id("selection"),
         name=options.name,
@@ -121,7 +146,7 @@ def select_k(options: SelectOptions, rows: Rows, run: Run) -> NewSelection:
         scores=[
             cast("KScores", {key: getattr(row, key) for key in KScores.__annotations__}) for row in selection.scores
         ],
-        n_rows=len(rows),
+        n_rows=n_rows,
         sampled_rows=selection.sampled_rows,
         silhouette_rows=selection.silhouette_rows,
         features=training.preparation.names,
@@ -132,9 +157,30 @@ def select_k(options: SelectOptions, rows: Rows, run: Run) -> NewSelection:
     return NewSelection(document["id"], to_json(document))
 
 
+def _on_dask(options: FitOptions | SelectOptions, order: Order, blobs: Blobs, run: Run) -> Result:
+    from service.jobs.spread import Spread, connected  # Dask is optional
+
+    with connected(order.dask_address or "") as client:
+        spread = Spread(client, order.rows, recipe_of(options), options.seed, blobs, run)
+        rows, training = spread.rows, spread.training
+        if isinstance(options, SelectOptions):
+            return select_k(options, training, spread.summary(), spread.n, run)
+        clustering = spread.fit(_spec_of(options, options.fixed_k, training, run), run)
+    model = spread.completed(assemble(rows, training, clustering, options.contamination, run))
+    return _stored(options, rows, training, clustering, model, order.previous, blobs, run)
+
+
 def execute(order: Order, blobs: Blobs, run: Run) -> Result:
-    rows = Source(order.rows).load(blobs)
+    options = (
+        FitOptions.model_validate_json(order.options)
+        if order.kind == "fit"
+        else SelectOptions.model_validate_json(order.options)
+    )
     with serial_blas():
-        if order.kind == "fit":
-            return fit_model(FitOptions.model_validate_json(order.options), rows, order.previous, blobs, run)
-        return select_k(SelectOptions.model_validate_json(order.options), rows, run)
+        if options.engine == "dask":
+            return _on_dask(options, order, blobs, run)
+        rows = Source(order.rows).load(blobs)
+        if isinstance(options, FitOptions):
+            return fit_model(options, rows, order.previous, blobs, run)
+        training = prepare_training(rows, recipe_of(options), run)
+        return select_k(options, training, training.points, len(rows), run)

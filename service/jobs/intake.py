@@ -2,6 +2,7 @@
 
 import hashlib
 from collections import defaultdict
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,7 +13,7 @@ from service.core.run import Run
 from service.errors import InvalidInputError, quoted
 from service.jobs.options import FileOptions, from_text, validated
 from service.storage.blobs import Blobs
-from service.storage.row_files import StoredRows, read_files, write_draft
+from service.storage.row_files import StoredRows, read_file, stacked, write_draft
 from service.tables.readers.form import split_form
 from service.tables.readers.formats import gunzip, read
 from service.tables.readers.upload import Hints
@@ -61,6 +62,7 @@ class Source:
             StoredRows(
                 keys=[],
                 sizes=[len(rows)],
+                bytes=int(rows.frame.estimated_size()) if isinstance(rows, Table) else rows.nbytes,
                 columns=column_names(rows),
                 named=bool(table),
                 decimal=decimal,
@@ -80,9 +82,8 @@ class Source:
     def load(self, blobs: Blobs) -> Rows:
         if self.rows is not None:
             return self.rows
-        return read_files(
-            [self.draft] if self.draft else [blobs.local(key) for key in self.stored["keys"]], self.stored
-        )
+        files = [nullcontext(self.draft)] if self.draft else map(blobs.local, self.stored["keys"])
+        return stacked(list(map(read_file, files)), self.stored)
 
     def drafted(self, blobs: Blobs) -> "Source":
         """In a file, where another process can get at the rows without a copy."""

@@ -134,6 +134,9 @@ class ClusteringOptions(RowsOptions):
     trim: float = Field(0, ge=0, le=0.5, description="The share of farthest rows that does not pull on the centres.")
     min_size: Count | None = Field(None, description="The fewest rows in a cluster.")
     max_size: Count | None = Field(None, description="The most rows in a cluster.")
+    engine: Literal["auto", "local", "dask"] = Field(
+        "auto", description="auto takes Dask, where it is set up, for a dataset too large for one worker."
+    )
     name: Name | None = Field(None, description="A label for people.")
 
     def applies(self, option: str) -> bool:

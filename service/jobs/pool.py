@@ -109,15 +109,17 @@ class Pool:
                 else None
             )
             outcome = worker.call(
-                partial(execute, Order(claim.kind, claim.options, claim.rows, previous), blobs),
+                partial(
+                    execute, Order(claim.kind, claim.options, claim.rows, previous, self._settings.dask_address), blobs
+                ),
                 partial(self._keep_going, claim),
             )
         except (WorkerDiedError, StoppedError) as error:
             queue.release(claim, crashed=isinstance(error, WorkerDiedError))
             return "crashed" if isinstance(error, WorkerDiedError) else "stopped"
-        except UnavailableError:
-            return "postponed"  # its lease will lapse, and it will be claimed again
         except ClusterdError as error:
+            if error.code in ("database_unavailable", "storage_unavailable"):
+                return "postponed"  # its lease will lapse, and it will be claimed again
             outcome = error
         try:
             recorded = self._finish(claim, outcome)
@@ -131,7 +133,7 @@ class Pool:
 
     def _discard(self, outcome: Result | ClusterdError) -> None:
         if isinstance(outcome, NewModel):
-            self._store.blobs.delete([outcome.artifact.key])
+            self._store.blobs.delete([outcome.artifact.key, *outcome.label_keys])
 
     def _finish(self, claim: Claim, outcome: Result | ClusterdError) -> bool | None:
         """Waits out a database that is restarting. None if it is not known whether the result was recorded."""

@@ -70,7 +70,7 @@ def _as_file(frame: pl.DataFrame, extras: dict[str, Any], model: Model, file_for
                 None
             )
         )
-    return b"".join(as_file(frame, file_format))
+    return b"".join(as_file([frame], frame.height, file_format))
 
 
 def predict(head: ModelHead, model: Model, rows: Rows, options: PredictOptions, run: Run) -> bytes:

@@ -67,17 +67,17 @@ def _die_with_parent() -> None:
     os._exit(1)
 
 
-def _serve(pipe: Connection, role: str, threads: int, niceness: int) -> None:
+def _serve(pipe: Connection, role: str, threads: int, memory: int, niceness: int) -> None:
     for signalled in (signal.SIGINT, signal.SIGTERM):  # sent to the whole group, but it is the parent's to act on
         signal.signal(signalled, signal.SIG_IGN)
     threading.Thread(target=_die_with_parent, daemon=True).start()
     logs.configure()
-    os.nice(niceness)
     with startup.loading():  # imports come last, so that a parent can start children before it loads anything heavy
         from service.core.run import Run
         from service.jobs.warm import warm_worker
 
         warm_worker(role)
+    os.nice(niceness)
     pipe.send(Reply("result", None))
     while True:
         try:
@@ -85,7 +85,7 @@ def _serve(pipe: Connection, role: str, threads: int, niceness: int) -> None:
         except (EOFError, OSError):
             return
         if call is not None:  # None asks to stop, and may come after the call has ended
-            pipe.send(_attempt(call, Run(threads, on_progress=_Reporter(pipe))))
+            pipe.send(_attempt(call, Run(threads, on_progress=_Reporter(pipe), memory=memory)))
         del call
 
 
@@ -104,8 +104,8 @@ def _attempt(call: Callable[["Run"], object], run: "Run") -> Reply:
 class Worker:
     """For one thread at a time. Spawned and never forked, because the parent has threads."""
 
-    def __init__(self, name: str, threads: int, niceness: int) -> None:
-        self.name, self._arguments = name, (name, threads, niceness)
+    def __init__(self, name: str, threads: int, memory: int, niceness: int) -> None:
+        self.name, self._arguments = name, (name, threads, memory, niceness)
         self._child: tuple[multiprocessing.process.BaseProcess, Connection] | None = None
         self.is_warm = False
 

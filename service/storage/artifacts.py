@@ -35,7 +35,7 @@ def save(blobs: Blobs, content: dict[str, Any]) -> ArtifactRef:
 def load(blobs: Blobs, ref: ArtifactRef) -> dict[str, Any]:
     """Unpickles only the very bytes that match the database's digest."""
     try:
-        data = blobs.local(ref.key).read_bytes()
+        data = blobs.read(ref.key)
     except FileNotFoundError:
         data = b""
     if hashlib.sha256(data).hexdigest() != ref.sha256:

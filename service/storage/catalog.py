@@ -46,10 +46,22 @@ def page(database: Database, query: sa.Select[Any], key: sa.Column[str], limit: 
     return records[:limit], records[limit - 1]._mapping[key] if len(records) > limit else None
 
 
+def keys_of(table: sa.Table, record: Record) -> list[str]:
+    """The files that a row owns."""
+    if table is models:
+        return [record.artifact_key, *record.label_keys]
+    owns_rows = table is datasets or (table is jobs and record.owns_rows and record.rows)
+    return list(record.rows["keys"]) if owns_rows else []
+
+
 def insert_result(connection: sa.Connection, tenant: str, result: Result) -> None:
     values: dict[str, Any] = {"id": result.id, "tenant": tenant, "document": result.document}
     if isinstance(result, NewModel):
-        values |= {"summary": result.summary, "cluster_names": list(result.cluster_names.items())}
+        values |= {
+            "summary": result.summary,
+            "label_keys": list(result.label_keys),
+            "cluster_names": list(result.cluster_names.items()),
+        }
         values |= {column.name: value for column, value in zip(_ARTIFACT, result.artifact, strict=True)}
     connection.execute((models if isinstance(result, NewModel) else selections).insert(), values)
 
@@ -119,7 +131,7 @@ class Catalog:
         with self.database.writing() as connection:
             found = one(
                 connection,
-                sa.select(models.c.id, *_ARTIFACT).where(self._is_model(name)).with_for_update(),
+                sa.select(models.c.id, *_ARTIFACT, models.c.label_keys).where(self._is_model(name)).with_for_update(),
                 "model",
                 name,
             )
@@ -137,8 +149,8 @@ class Catalog:
                     "model_in_use", f"Job {listed(users, 2)} is refitting from this model. Wait for it, or cancel it."
                 )
             connection.execute(models.delete().where(models.c.id == found.id))
-        self._forget([found.artifact_key])
-        return ArtifactRef(*found[1:])
+        self._forget(keys_of(models, found))
+        return ArtifactRef(*found[1:4])
 
     def _forget(self, keys: list[str]) -> None:
         self.blobs.delete(keys)

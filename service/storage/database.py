@@ -26,7 +26,7 @@ def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:
 
 
 class Database:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str | sa.URL) -> None:
         parsed = sa.make_url(url)
         self.is_embedded = parsed.get_backend_name() == "sqlite"
         options: dict[str, Any] = {

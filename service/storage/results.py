@@ -1,5 +1,6 @@
 """What passes between the database and worker processes, which never touch it themselves."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from service.storage.artifacts import ArtifactRef
@@ -19,6 +20,7 @@ class NewModel(NamedTuple):
     cluster_names: dict[int, str]
     artifact: ArtifactRef
     document: bytes
+    label_keys: Sequence[str] = ()  # of a fit on Dask, whose labels are in a file for each part
 
 
 class NewSelection(NamedTuple):

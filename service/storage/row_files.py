@@ -1,6 +1,7 @@
 """Rows on disk, which is how they pass between processes: .npy for a matrix, Arrow IPC for a table."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ class StoredRows(TypedDict):
 
     keys: list[str]
     sizes: list[int]  # the rows of each file
+    bytes: int  # in memory, of all files
     columns: list[str]
     named: bool
     decimal: DecimalMark | None
@@ -47,17 +49,20 @@ def _stack(frames: Sequence[pl.DataFrame], columns: list[str]) -> pl.DataFrame:
     return pl.DataFrame(stacked)
 
 
-def read_files(paths: Sequence[Path], stored: StoredRows) -> Rows:
-    """A matrix in one file is mapped, not copied."""
+def stacked(parts: Sequence[Rows], stored: StoredRows) -> Rows:
+    if frames := [part.frame for part in parts if isinstance(part, Table)]:
+        return Table(
+            frames[0] if len(frames) == 1 else _stack(frames, stored["columns"]),
+            stored["decimal"],
+            tuple(stored["notices"]),
+        )
+    return parts[0] if len(parts) == 1 else np.concatenate([as_columns(np.asarray(part)) for part in parts])
+
+
+def read_file(opened: AbstractContextManager[Path]) -> Rows:
+    """A matrix is mapped, not copied."""
     try:
-        if stored["named"]:
-            frames = [pl.read_ipc(path) for path in paths]
-            return Table(
-                frames[0] if len(frames) == 1 else _stack(frames, stored["columns"]),
-                stored["decimal"],
-                tuple(stored["notices"]),
-            )
-        parts = [np.asarray(np.load(path, mmap_mode="r")) for path in paths]
-        return parts[0] if len(parts) == 1 else np.concatenate([as_columns(part) for part in parts])
+        with opened as path:
+            return Table(pl.read_ipc(path)) if path.suffix == ".arrow" else np.asarray(np.load(path, mmap_mode="r"))
     except (FileNotFoundError, ValueError, EOFError, pl.exceptions.PolarsError):
         raise InternalError("rows_damaged", "The stored rows are damaged or missing. Send them again.") from None

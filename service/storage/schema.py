@@ -36,6 +36,7 @@ models = _owned(
     Column("artifact_key", String(128), nullable=False),
     Column("artifact_sha256", String(64), nullable=False),
     Column("artifact_size", BigInteger, nullable=False),
+    Column("label_keys", JSON, nullable=False),
     Column("document", LargeBinary, nullable=False),
 )
 

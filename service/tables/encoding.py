@@ -94,6 +94,7 @@ def _counted(counts: dict[str, int]) -> str:
 
 def _matrix(features: Sequence[Feature], cells: Sequence[Cells], run: Run) -> Doubles:
     starts = np.cumsum([0, *(feature.width for feature in features)])
+    run.require(16 * len(cells[0].values) * starts[-1])
     matrix = np.empty((len(cells[0].values), starts[-1]))
     step = max(256, CHUNK_CELLS // starts[-1])
 

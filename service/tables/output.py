@@ -1,7 +1,9 @@
 """Labelled rows as files, in pieces, so that a large one can be streamed."""
 
 import io
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any, Literal, TypeVar, cast
 
 import numpy as np
@@ -56,24 +58,41 @@ def labelled(
     )
 
 
-def _csv(frame: pl.DataFrame) -> Iterator[bytes]:
+def _csv(frames: Iterable[pl.DataFrame]) -> Iterator[bytes]:
     # A spreadsheet runs a cell that starts like a formula; after an apostrophe it stays text.
     as_text = pl.col(pl.String).str.replace(_FORMULA, "'$1")
-    has_accents = any(column.str.contains(r"[^\x00-\x7f]").any() for column in frame if column.dtype == pl.String)
-    for at, chunk in enumerate(frame.iter_slices(CHUNK_ROWS)):
+    for at, frame in enumerate(frames):
         # Without the mark, Excel reads UTF-8 in the local code page.
-        yield chunk.with_columns(as_text).write_csv(include_header=not at, include_bom=has_accents and not at).encode()
+        is_marked = not at and any(
+            column.str.contains(r"[^\x00-\x7f]").any() for column in frame if column.dtype == pl.String
+        )
+        if not at:
+            yield frame.clear().write_csv(include_bom=is_marked).encode()
+        for chunk in frame.iter_slices(CHUNK_ROWS):
+            yield chunk.with_columns(as_text).write_csv(include_header=False).encode()
 
 
-def as_file(frame: pl.DataFrame, file_format: FileFormat) -> Iterator[bytes]:
-    """npy holds the clusters alone."""
-    if file_format == "csv":
-        yield from _csv(frame)
-        return
-    buffer = io.BytesIO()
-    if file_format == "npy":
-        np.save(buffer, frame["cluster"].fill_null(DROPPED).to_numpy())
-    else:
-        frame.write_parquet(buffer)
-    buffer.seek(0)
-    yield from iter(lambda: buffer.read(CHUNK_BYTES), b"")
+def _npy(frames: Iterable[pl.DataFrame], n: int) -> Iterator[bytes]:
+    np.lib.format.write_array_header_1_0(
+        header := io.BytesIO(), {"descr": "<i4", "fortran_order": False, "shape": (n,)}
+    )
+    yield header.getvalue()
+    for frame in frames:
+        yield frame["cluster"].fill_null(DROPPED).to_numpy().astype("<i4").tobytes()
+
+
+def _parquet(frames: Iterable[pl.DataFrame]) -> Iterator[bytes]:
+    """Through files, so that only one frame is in memory at a time."""
+    with tempfile.TemporaryDirectory() as folder:
+        pieces = []
+        for at, frame in enumerate(frames):
+            frame.write_ipc(piece := Path(folder, str(at)))
+            pieces.append(pl.scan_ipc(piece))
+        pl.concat(pieces, how="vertical_relaxed").sink_parquet(whole := Path(folder, "whole"))
+        with whole.open("rb") as file:
+            yield from iter(lambda: file.read(CHUNK_BYTES), b"")
+
+
+def as_file(frames: Iterable[pl.DataFrame], n: int, file_format: FileFormat) -> Iterator[bytes]:
+    """The frames hold n rows together. npy holds the clusters alone."""
+    return _csv(frames) if file_format == "csv" else _npy(frames, n) if file_format == "npy" else _parquet(frames)

@@ -112,15 +112,24 @@ class Preparation:
         ]
 
     def to_plain(self) -> dict[str, Any]:
+        """Features go by column, not one by one: pickling a thousand small dicts takes longer than many a fit."""
+        features = {
+            "names": self.names,
+            "fills": np.array([feature.fill for feature in self.features]),
+            "levels": {feature.name: feature.levels for feature in self.features if feature.levels},
+            "codes": {feature.name: feature.codes for feature in self.features if feature.codes},
+        }
         return {field.name: getattr(self, field.name) for field in fields(self)} | {
-            "features": [vars(feature) for feature in self.features],
+            "features": features,
             "scaling": self.scaling._asdict(),
         }
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> Self:
-        parts: dict[str, Any] = {
-            "features": [Feature(**feature) for feature in plain["features"]],
-            "scaling": Scaling(**plain["scaling"]),
-        }
+        names, fills, levels, codes = (plain["features"][key] for key in ("names", "fills", "levels", "codes"))
+        features = [
+            Feature(name, levels.get(name), float(fill), codes.get(name, []))
+            for name, fill in zip(names, fills, strict=True)
+        ]
+        parts: dict[str, Any] = {"features": features, "scaling": Scaling(**plain["scaling"])}
         return cls(**plain | parts)

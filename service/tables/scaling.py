@@ -71,10 +71,11 @@ class Moments(NamedTuple):
     high: Doubles
     mean: Doubles
     deviation: Doubles
+    mass: Doubles
 
 
 def column_moments(points: Points, logged: np.typing.NDArray[np.bool_], run: Run) -> Moments:
-    def measure(chunk: slice) -> Doubles:
+    def measure(chunk: slice) -> Moments:
         some = points.part(chunk)
         columns = np.array(some.rows.T, np.float64, order="C")
         columns[logged] = signed_log(columns[logged])
@@ -87,16 +88,20 @@ def column_moments(points: Points, logged: np.typing.NDArray[np.bool_], run: Run
         mean = columns @ shares
         columns -= mean[:, None]
         deviation = np.sqrt(np.square(columns, out=columns) @ shares) * span
-        return np.array([low, high, low + mean * span, deviation, np.full(len(low), weights.sum())])
+        return Moments(low, high, low + mean * span, deviation, np.full(len(low), weights.sum()))
 
     parts = run.map(
         lambda block: [measure(chunk) for chunk in _chunks(block, points.d)], blocks(points.n, WORK_PER_CELL * points.d)
     )
-    lows, highs, means, deviations, mass = np.array([chunk for part in parts for chunk in part]).transpose(1, 0, 2)
+    return merge_moments([chunk for part in parts for chunk in part])
+
+
+def merge_moments(parts: list[Moments]) -> Moments:
+    lows, highs, means, deviations, mass = np.array(parts).transpose(1, 0, 2)
     low, high = lows.min(axis=0), highs.max(axis=0)
     mean, span = low + np.average(means - low, 0, mass), np.where(high > low, high - low, 1)
     variance = np.average((deviations / span) ** 2 + ((means - mean) / span) ** 2, 0, mass)
-    return Moments(low, high, mean, np.sqrt(variance) * span)
+    return Moments(low, high, mean, np.sqrt(variance) * span, mass.sum(axis=0))
 
 
 def quantiles(values: Floats, weights: Floats, shares: list[float]) -> Doubles:
@@ -112,12 +117,12 @@ def quantiles(values: Floats, weights: Floats, shares: list[float]) -> Doubles:
     return np.asarray(np.interp(np.multiply(shares, ends[-1] - 1), positions, np.repeat(values[order], 2)))
 
 
-def fit_scaling(points: Points, scale: Scale, logged: np.typing.NDArray[np.bool_], run: Run) -> tuple[Scaling, Moments]:
+def fit_scaling(points: Points, moments: Moments, scale: Scale, logged: np.typing.NDArray[np.bool_]) -> Scaling:
     """Weights must be positive. A constant column is shifted to 0 and not stretched."""
-    moments = low, high, mean, deviation = column_moments(points, logged, run)
+    low, high, mean, deviation, _ = moments
     offsets, spreads = {"none": (0 * low, 0 * low), "minmax": (low, high - low)}.get(scale, (mean, deviation))
     if scale == "robust":
         columns = (signed_log(column) if log else column for column, log in zip(points.rows.T, logged, strict=True))
         first, offsets, third = np.array([quantiles(column, points.weights, [0.25, 0.5, 0.75]) for column in columns]).T
         spreads = np.where(third > first, third - first, deviation)  # mostly one value: the quartiles meet
-    return Scaling(logged, offsets, 1 / np.where(spreads > 1e-300, spreads, 1)), moments
+    return Scaling(logged, offsets, 1 / np.where(spreads > 1e-300, spreads, 1))

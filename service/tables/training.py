@@ -1,6 +1,6 @@
 """Learns a preparation from training rows, and applies it to them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
@@ -17,11 +17,11 @@ from service.tables.geometry import coordinate_columns
 from service.tables.preparation import Preparation
 from service.tables.roles import find_column
 from service.tables.rows import DecimalMark, Rows, Table, as_columns, as_table, column_names, name_key, place
-from service.tables.scaling import Moments, Scale, Scaling, fit_scaling
+from service.tables.scaling import Moments, Scale, Scaling, column_moments, fit_scaling
 
 # Unscaled, a column with this share of the variance decides the clusters alone.
 DOMINANT_SHARE = 0.95
-PROBE_ROWS = 2000
+PROBE_CELLS = 40_000
 
 
 @dataclass(frozen=True)
@@ -162,7 +162,7 @@ def _balance(preparation: Preparation, points: Points, moments: Moments, scale: 
 
 
 def _dominance(preparation: Preparation, points: Points) -> list[Notice]:
-    probe = points.rows[:: points.n // PROBE_ROWS + 1].astype(np.float64)
+    probe = points.rows[:: points.n // max(100, PROBE_CELLS // points.d) + 1].astype(np.float64)
     probe -= probe.mean(axis=0)
     variances = np.square(probe / (np.abs(probe).max() or 1)).sum(axis=0)
     shares = preparation.by_feature(variances[None])[0] / (variances.sum() or 1)
@@ -190,7 +190,10 @@ def _encode(
     return choice, encoded._replace(notices=[*table.notices, *choice.notices, *encoded.notices]), markers
 
 
-def prepare_training(rows: Rows, recipe: Recipe, run: Run) -> Training:
+def prepare_training(
+    rows: Rows, recipe: Recipe, run: Run, moments_of: Callable[[Preparation], Moments] | None = None
+) -> Training:
+    """With `moments_of`, the rows are a sample, and that function measures the whole."""
     named = isinstance(rows, Table)
     recipe = recipe.resolved(column_names(rows))
     recipe = replace(recipe, decimal=recipe.decimal or (rows.decimal if isinstance(rows, Table) else None))
@@ -227,8 +230,8 @@ def prepare_training(rows: Rows, recipe: Recipe, run: Run) -> Training:
     )
     if scale != "none" or any(feature.levels for feature in choice.features):
         active = Points.of(matrix, weights).positive()
-        scaling, moments = fit_scaling(active, scale, logged, run)
-        preparation = replace(preparation, scaling=scaling)
+        moments = moments_of(preparation) if moments_of else column_moments(active, logged, run)
+        preparation = replace(preparation, scaling=fit_scaling(active, moments, scale, logged))
         if named:
             _balance(preparation, active, moments, scale)
     preparation.scaling.factors[:] *= _feature_weights(choice.features, recipe)

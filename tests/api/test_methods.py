@@ -23,7 +23,7 @@ seeds = st.integers(0, 2**32)
 
 def spirals(n):
     arms = np.arange(n) % 3
-    turn = 2 + 9 * np.sqrt(np.arange(n) / n)
+    turn = np.sqrt(4 + 120 * np.arange(n) / n)
     return turn[:, None] * np.column_stack([np.cos(turn + 2.094 * arms), np.sin(turn + 2.094 * arms)]), arms
 
 

@@ -19,6 +19,7 @@ arguments = parser.parse_args()
 
 with tempfile.TemporaryDirectory() as folder, Server(folder) as server:
     warm_up(FITTING)
+    server.upload(list(range(200_000)))  # so that the reader process is up
     bench = Bench(server, arguments.data)
     for name in arguments.names or NAMES:
         importlib.import_module(f"tests.benchmarks.{name}").run(bench)

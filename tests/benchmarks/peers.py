@@ -85,8 +85,8 @@ def run(bench):
         best = min(inertia for _, inertia in peers.values())
         theirs, inertia, peer = min((*result, peer) for peer, result in peers.items() if result[1] <= 1.005 * best)
         core, ours = measure(partial(in_core, "balanced"), rows, k)
-        fit = partial(bench.server.fit, dataset_id=bench.server.upload(rows), k=k)
-        http = np.mean([timed(partial(fit, seed=seed))[0] for seed in SEEDS])
+        fit = partial(bench.server.send, "/models", None, dataset_id=bench.server.upload(rows), k=k)
+        http = np.mean([timed(lambda seed=seed, fit=fit: fit(seed=seed).raise_for_status())[0] for seed in SEEDS])
         is_fast = theirs / http >= 2 if theirs >= 0.1 else theirs / core >= 2 and http <= 0.1
         cells = (
             ms(theirs),

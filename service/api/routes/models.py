@@ -2,7 +2,7 @@
 
 import asyncio
 from functools import partial
-from typing import Annotated, Any, Literal, NotRequired
+from typing import Annotated, Literal, NotRequired
 
 from fastapi import APIRouter, Query, Request, Response
 from typing_extensions import TypedDict
@@ -15,13 +15,14 @@ from service.api.services import Owned, catalog_of, services_of, tenant_of
 from service.api.waiting import run_job
 from service.insight.model import Model
 from service.jobs.documents import ModelDocument, ModelSummary, to_json
+from service.jobs.labels import count_rows, label_frames, labels_page
 from service.jobs.options import FitOptions
 from service.jobs.predicting import json_labels
 from service.jobs.renaming import Renaming, renamed
 from service.storage import artifacts
 from service.storage.catalog import Catalog, Record
 from service.storage.results import ModelHead
-from service.tables.output import FileFormat, as_file, labelled
+from service.tables.output import FileFormat, as_file
 
 router = APIRouter(prefix="/models", tags=["models"])
 
@@ -116,26 +117,10 @@ async def get_labels(
 ) -> Response:
     """The training rows' clusters, and their distances to them."""
     head, model = await loaded(request, model_id)
-    seen = model.training()
-
-    def reply() -> Response:
-        if file_format != "json":
-            return file_reply(
-                as_file(labelled(seen.ids, seen.labels, seen.distances, head.cluster_names), file_format),
-                f"{head.id}-labels",
-                file_format,
-            )
-        n, some = len(seen.labels), slice(cursor, cursor + limit)
-        page: dict[str, Any] = {
-            "model_id": head.id,
-            "n_rows": n,
-            "offset": cursor,
-            "next": str(some.stop) if some.stop < n else None,
-        }
-        page["ids"] = list(range(n)[some]) if seen.ids is None else seen.ids[some].to_list()
-        page |= {"labels": json_labels(seen.labels[some]), "distances": seen.distances[some]}
-        if head.cluster_names:
-            page["names"] = list(map(head.cluster_names.get, seen.labels[some].tolist()))
-        return json_reply(page)
-
-    return await asyncio.to_thread(reply)
+    seen, blobs = model.training(), services_of(request).store.blobs
+    if file_format == "json":
+        return json_reply(await asyncio.to_thread(lambda: to_json(labels_page(head, seen, blobs, cursor, limit))))
+    n = count_rows(seen)
+    return file_reply(
+        as_file(label_frames(head, seen, blobs, range(n)), n, file_format), f"{head.id}-labels", file_format
+    )

@@ -16,7 +16,7 @@ EVEN_SPREAD = 1.6
 
 def default_min_samples(points: Points) -> int:
     """Twice the features, as Sander et al. advise; more on large data, where chance clumps are many."""
-    return min(max(4, min(2 * points.d, 20), int(np.log2(points.n)) - 5), max(2, points.n // 3))
+    return min(max(4, min(2 * points.d, 20), 2 * int(np.log2(points.n)) - 12), max(2, points.n // 3))
 
 
 def _knee(distances: Doubles) -> float:
@@ -24,7 +24,7 @@ def _knee(distances: Doubles) -> float:
     curve = np.sort(distances[distances > 0])
     if not len(curve):
         return 1.0
-    curve = curve[: max(1, int(0.995 * len(curve)))]  # a few outliers would flatten the rest
+    curve = curve[: max(1, int(0.998 * len(curve)))]  # a few outliers would flatten the rest
     return float(
         max(curve[np.argmax(np.linspace(curve[0], curve[-1], len(curve)) - curve)], EVEN_SPREAD * np.median(curve))
     )

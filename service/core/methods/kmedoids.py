@@ -18,10 +18,10 @@ from service.core.spec import Found, Spec
 from service.core.summary import Summariser
 from service.errors import InvalidInputError
 
-WHOLE_ROWS, ROWS_PER_MEDOID = 2000, 4
+WHOLE_ROWS, ROWS_PER_MEDOID = 3200, 4
 MAX_K = 1000
 TABLE_CELLS = 2**24
-CENTRAL_ROWS, RANDOM_ROWS = 16, 100
+CENTRAL_ROWS, RANDOM_ROWS = 16, 400
 STARTS, ROUNDS = 4, 3
 
 

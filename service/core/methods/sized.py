@@ -91,6 +91,7 @@ def within_sizes(
     solve: Solver, points: Points, plan: Plan, low: int, high: int, rng: np.random.Generator, run: Run
 ) -> Solution:
     """Requires k * low <= n <= k * high. The first start is the solution without limits."""
+    run.require(32 * points.n * plan.k * min(run.threads, plan.n_init))
     free = solve(points, plan, rng, run.stage(0, 0.1))
     sizes = np.bincount(free.labels)
     if low <= sizes.min() and sizes.max() <= high:

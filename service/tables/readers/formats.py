@@ -70,7 +70,9 @@ def gunzip(content: bytes, max_bytes: int) -> bytes:
     try:
         with gzip.GzipFile(fileobj=io.BytesIO(content)) as stream:
             while chunk := stream.read(2**20):
-                if unpacked.write(chunk) and unpacked.tell() > max_bytes:
+                unpacked.write(chunk)
+                # The trailer states the size, which spares unpacking most of a bomb; but it may lie.
+                if max(unpacked.tell(), int.from_bytes(content[-4:], "little") * (unpacked.tell() > 2**26)) > max_bytes:
                     raise too_large("The body, once unpacked,", max_bytes)
     except (OSError, EOFError, zlib.error):
         raise UnreadableError("invalid_gzip", "The body is not whole gzip data. Send it with --data-binary.") from None

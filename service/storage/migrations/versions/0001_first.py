@@ -28,7 +28,10 @@ def upgrade() -> None:
     op.bulk_insert(installation, [{"id": secrets.token_hex(4)}])
     artifact = _required(artifact_key=sa.String(128), artifact_sha256=sa.String(64), artifact_size=sa.BigInteger)
     _create_owned(
-        "models", *_required(summary=sa.JSON, cluster_names=sa.JSON), *artifact, *_required(document=sa.LargeBinary)
+        "models",
+        *_required(summary=sa.JSON, cluster_names=sa.JSON, label_keys=sa.JSON),
+        *artifact,
+        *_required(document=sa.LargeBinary),
     )
     _create_owned("selections", *_required(document=sa.LargeBinary))
     _create_owned(

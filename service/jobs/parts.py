@@ -1,0 +1,136 @@
+"""What a Dask task does with one part of a dataset. Each loads its own rows and is pure, so it can run twice."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from service.core.arrays import Doubles, Floats, Indices, Points
+from service.core.assignment import assign, packed, tally
+from service.core.metrics import costs
+from service.core.rule import Rule
+from service.core.run import Run
+from service.core.summary import Summariser
+from service.core.warmup import FITTING, warm_up
+from service.insight.model import pack_ids
+from service.jobs.intake import Source
+from service.storage import artifacts
+from service.storage.artifacts import ArtifactRef
+from service.storage.blobs import Blobs
+from service.storage.row_files import StoredRows
+from service.tables.encoding import read_numbers
+from service.tables.output import among_all, row_ids
+from service.tables.preparation import Preparation
+from service.tables.roles import find_column
+from service.tables.rows import Rows, as_columns, as_table, column_names, take
+from service.tables.scaling import Moments, column_moments
+from service.tables.training import check_weights
+
+# Dask runs as many tasks as it has threads.
+ALONE = Run()
+
+
+class Pull(NamedTuple):
+    """A part's share of one Lloyd step."""
+
+    sums: Doubles
+    mass: Doubles
+    inertia: float
+    labels_digest: bytes
+    farthest: tuple[float, list[float]]
+
+
+class Labelled(NamedTuple):
+    file: ArtifactRef
+    sums: Doubles  # of the encoded rows
+    inertia: float
+
+
+@dataclass(frozen=True)
+class Part:
+    blobs: Blobs
+    stored: StoredRows
+    seed: Sequence[int]
+    weight_column: str | None
+
+    @property
+    def n(self) -> int:
+        return self.stored["sizes"][0]
+
+    def _rows(self) -> Rows:
+        rows = Source(self.stored).load(self.blobs)
+        return as_columns(rows) if isinstance(rows, np.ndarray) else rows
+
+    def _column(self, rows: Rows, name: str) -> pl.Series:
+        return as_table(rows).frame[find_column(name, column_names(rows), "A column option")]
+
+    def _encoded(self, rows: Rows, preparation: Preparation) -> tuple[Points, Indices | None]:
+        matrix, kept, _ = preparation.encode(rows, ALONE)
+        if self.weight_column is None:
+            return Points.of(matrix), kept
+        weights = read_numbers(self._column(rows, self.weight_column), (), preparation.decimal)
+        check_weights(np.append(weights, 1), self.weight_column)
+        return Points.of(matrix, weights if kept is None else weights[kept]), kept
+
+    def _prepared(self, preparation: Preparation) -> Points:
+        encoded, kept = self._encoded(self._rows(), preparation)
+        return encoded.with_rows(preparation.transform(encoded.rows, ALONE, kept)).positive()
+
+    def draw(self, share: float) -> tuple[Indices, Rows]:
+        chosen = np.sort(
+            np.random.default_rng(self.seed).choice(self.n, min(self.n, int(np.ceil(share * self.n))), replace=False)
+        )
+        return chosen, take(self._rows(), chosen)
+
+    def moments(self, preparation: Preparation) -> Moments | None:
+        points = self._encoded(self._rows(), preparation)[0].positive()
+        return column_moments(points, preparation.scaling.logged, ALONE) if points.n else None
+
+    def summary(self, preparation: Preparation, share: float) -> tuple[Floats, Floats]:
+        sample = Summariser(self._prepared(preparation), np.random.default_rng(self.seed), ALONE).sample(
+            int(np.ceil(share * self.n)) + 100
+        )
+        return np.array(sample.rows), np.array(sample.each_weight())
+
+    def pull(self, preparation: Preparation, centres: Doubles, unit: float) -> Pull:
+        points = self._prepared(preparation)
+        points = points.with_rows(Rule(centres, np.empty(0, np.int32), "euclidean", unit).tamed(points.rows))
+        labels, squared = assign(points.rows, packed(centres), ALONE)
+        totals = tally(points, labels, centres, ALONE)
+        farthest = (float(squared.max()), points.rows[squared.argmax()].tolist()) if points.n else (0.0, [])
+        return Pull(
+            totals.sums, totals.mass, float(points.weigh(squared).sum()), hashlib.sha256(labels.data).digest(), farthest
+        )
+
+    def sizes(self, preparation: Preparation, rule: Rule) -> Indices:
+        encoded, kept = self._encoded(self._rows(), preparation)
+        return np.bincount(
+            rule.apply(preparation.transform(encoded.rows, ALONE, kept), ALONE)[0], minlength=len(rule.ids)
+        )
+
+    def label(self, preparation: Preparation, rule: Rule) -> Labelled:
+        """A file that a repeated task wrote in vain is named by no row, and is swept."""
+        rows = self._rows()
+        encoded, kept = self._encoded(rows, preparation)
+        labels, distances = rule.apply(preparation.transform(encoded.rows, ALONE, kept), ALONE)
+        totals = tally(Points.of(encoded.rows), labels, np.zeros((len(rule.ids), encoded.d)), ALONE)
+        ids = pack_ids(row_ids(self._column(rows, preparation.id_column)) if preparation.id_column else None)
+        file = artifacts.save(
+            self.blobs,
+            {
+                "labels": among_all(labels, kept, self.n),
+                "distances": among_all(distances, kept, self.n),
+                "packed_ids": ids,
+            },
+        )
+        return Labelled(file, totals.sums, float(encoded.weigh(costs(distances, rule.metric)).sum()))
+
+
+@cache
+def get_ready() -> None:
+    """Under the same locks as any other process, since Dask workers may share a kernel cache."""
+    warm_up(FITTING)

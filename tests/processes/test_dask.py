@@ -1,0 +1,87 @@
+"""A dataset over twice any Dask worker's memory limit, and more than the server may hold."""
+
+import io
+import sys
+
+import numpy as np
+import polars as pl
+import pytest
+from distributed import Client
+
+from tests.harness import ASYNC, Server, eventually, ok, problem
+from tests.samples import blobs, csv, customers, same_partition
+from tests.services import free_ports, running
+
+WORKER_BYTES, PARTS, PART_ROWS, D = 550_000_000, 36, 62_500, 128
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    (port,), dask = free_ports(1), [sys.executable, "-m", "dask"]
+    address, local = (
+        f"tcp://127.0.0.1:{port}",
+        ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
+    )
+    with (
+        running(*dask, "scheduler", "--port", port, *local),
+        running(
+            *dask, "worker", address, "--nworkers", 2, "--nthreads", 1, "--memory-limit", WORKER_BYTES, *local
+        ) as workers,
+        Server(tmp_path_factory.mktemp("data"), dask_address=address, memory_bytes=1_200_000_000) as server,
+    ):
+        with Client(address, timeout=60) as client:
+            client.wait_for_workers(2, timeout=60)
+        yield server, workers
+
+
+def in_parts(server, parts):
+    dataset = server.upload(next(parts))
+    for part in parts:
+        ok(server.send(f"/datasets/{dataset}/parts", part), 201)
+    return dataset
+
+
+def test_more_rows_than_any_process_holds_even_when_a_worker_is_killed(cluster):
+    server, workers = cluster
+    rows, classes = blobs(PART_ROWS, D, 5, apart=16)
+    parts = (np.roll(rows, part, axis=0).astype(np.float32) + np.float32(part / 1000) for part in range(PARTS))
+    assert PARTS * rows.size * 4 > 2 * WORKER_BYTES
+    dataset = in_parts(server, parts)
+    problem(server.send("/models", None, dataset_id=dataset, k=5, engine="local"), 413, "not_enough_memory")
+
+    job = ok(server.send("/models", None, ASYNC, dataset_id=dataset, k=5), 202)
+    eventually(lambda: ok(server.get(f"/jobs/{job['id']}"))["progress"] >= 0.25, seconds=120)
+    max(workers.children(recursive=True), key=lambda child: child.memory_info().rss).kill()
+    model = ok(server.get(server.job_when(job, "succeeded", seconds=180)["result_url"]))
+    assert (model["options"]["engine"], model["n_rows"]) == ("dask", PARTS * PART_ROWS)
+    assert same_partition(server.labels(model), np.concatenate([np.roll(classes, part) for part in range(PARTS)]))
+    assert max(child.memory_info().rss for child in server.children()) < WORKER_BYTES
+    for path in (f"/models/{model['id']}", f"/datasets/{dataset}"):
+        assert server.delete(path).status_code == 204
+
+
+def test_from_the_same_start_it_equals_the_local_fit(cluster, rng):
+    server, rows = cluster[0], rng.random((9000, 3)) * [1, 10, 100]
+    options = {
+        "dataset_id": in_parts(server, iter(np.split(rows, [1000, 5000]))),
+        "algorithm": "lloyd",
+        "init": rows[:4].tolist(),
+        "scale": "standard",
+    }
+    local, spread = (server.fit(**options, engine=engine) for engine in ("local", "dask"))
+    assert (spread["n_iter"], spread["inertia"]) == (local["n_iter"], pytest.approx(local["inertia"]))
+    np.testing.assert_allclose(*([cluster["center"] for cluster in model["clusters"]] for model in (local, spread)))
+    np.testing.assert_array_equal(server.labels(local), server.labels(spread))
+    pages = (ok(server.get(f"/models/{model['id']}/labels?cursor=990&limit=20")) for model in (local, spread))
+    assert len({str((page["ids"], page["labels"], page["next"])) for page in pages}) == 1
+
+
+def test_tables_and_k_selection(cluster):
+    server, (frame, segments) = cluster[0], customers(900)
+    dataset = in_parts(server, map(csv, frame.iter_slices(300)))
+    assert server.select(dataset_id=dataset, engine="dask")["recommended_k"] == 3
+    model = server.fit(dataset_id=dataset, engine="dask")
+    labels = pl.read_parquet(io.BytesIO(server.get(f"/models/{model['id']}/labels?format=parquet").content))
+    assert labels["id"].equals(frame["customer_id"], check_names=False)
+    assert same_partition(labels["cluster"], segments)
+    assert ok(server.get(f"/models/{model['id']}/profile"))["clusters"][0]["share"] == pytest.approx(1 / 3)
