@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: serve test lint bench openapi
+.PHONY: serve test lint bench soak fuzz openapi
 
 serve: .venv/.base
 	$(BIN)/clusterd serve $(ARGS)
@@ -18,6 +18,12 @@ lint: .venv/.test .venv/.lint
 bench: .venv/.bench
 	$(BIN)/python -m tests.benchmarks $(ARGS)
 
+soak: .venv/.test
+	$(BIN)/python -m tests.soak
+
+fuzz: .venv/.test
+	FUZZ_EXAMPLES=$(or $(EXAMPLES),20000) $(BIN)/pytest tests/tables/test_fuzz.py tests/api/test_schema.py tests/api/test_bad_input.py
+
 openapi: .venv/.base
 	$(BIN)/clusterd openapi > openapi/openapi.json
 
@@ -27,4 +33,5 @@ $(BIN)/pip:
 # One marker for each set of dependencies; "base" is the product alone.
 .venv/.%: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.$(if $(filter base,$*),,[$*])'
+	$(BIN)/python -m compileall -q service
 	touch $@

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from service.errors import ClusterdError, InvalidInputError
+from service.terminal import commands
 
 if TYPE_CHECKING:
     from service.settings import Settings
@@ -19,6 +20,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     help="Clustering as a service.",
 )
+
+app.add_typer(commands.app)
 
 DataDir = Annotated[Path | None, typer.Option(help="Where the database and the models live. [default: clusterd-data]")]
 Workers = Annotated[int | None, typer.Option(help="Large jobs at a time. [default: one for every two cores]")]

@@ -9,10 +9,11 @@ import socket
 import subprocess
 import tempfile
 
-import httpx
 import psutil
 import psycopg
 import pytest
+from obstore.exceptions import BaseError
+from obstore.store import S3Store
 
 from tests.harness import eventually
 
@@ -95,21 +96,19 @@ def s3_url(tmp_path_factory):
         f"-dir={tmp_path_factory.mktemp('s3')}",
     ]
 
-    def takes_files():
-        with contextlib.suppress(httpx.TransportError):
-            httpx.put(f"{endpoint}/models")
-            return httpx.put(f"{endpoint}/models/probe", content=b"x").is_success
+    login = {"AWS_ACCESS_KEY_ID": "tests", "AWS_SECRET_ACCESS_KEY": secrets.token_hex(16)}
+    shell = [weed, "shell", f"-master=127.0.0.1:{ports[2]}.{ports[3]}"]
 
-    with (
-        running(weed, "server", *flags, *(f"-{name}={port}" for name, port in zip(names, ports, strict=True))),
-        pytest.MonkeyPatch.context() as patch,
-    ):
-        for name, value in {
-            "ENDPOINT": endpoint,
-            "ALLOW_HTTP": "true",
-            "SKIP_SIGNATURE": "true",
-            "REGION": "local",
-        }.items():
-            patch.setenv(f"AWS_{name}", value)
-        eventually(takes_files, seconds=90, every=0.3)
-        yield "s3://models"
+    def takes_files():
+        with contextlib.suppress(BaseError, FileNotFoundError, subprocess.TimeoutExpired):
+            subprocess.run(shell, input=b"s3.bucket.create -name models\n", timeout=15, check=False, **QUIET)
+            return S3Store("models", retry_config={"max_retries": 0}).put("probe", b"x")
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in (
+            login | {"AWS_ENDPOINT": endpoint, "AWS_ALLOW_HTTP": "true", "AWS_REGION": "local"}
+        ).items():
+            patch.setenv(name, value)
+        with running(weed, "server", *flags, *(f"-{name}={port}" for name, port in zip(names, ports, strict=True))):
+            eventually(takes_files, seconds=60, every=0.5)
+            yield "s3://models"

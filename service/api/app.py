@@ -3,6 +3,7 @@
 from functools import cache, partial
 
 from fastapi import FastAPI
+from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from service import __version__
@@ -10,7 +11,7 @@ from service.api import openapi, problems
 from service.api.express import Express
 from service.api.gate import Gate
 from service.api.metrics import Metrics
-from service.api.routes import aliases, datasets, images, insight, jobs, models, operations, predict, selection
+from service.api.routes import aliases, datasets, images, insight, jobs, models, operations, pages, predict, selection
 from service.api.services import Services
 
 DESCRIPTION = "Clustering as a service: send rows, get clusters, and label new rows with them."
@@ -22,12 +23,14 @@ def create_app() -> FastAPI:
         title="clusterd",
         version=__version__,
         description=DESCRIPTION,
+        docs_url=None,
         redoc_url=None,
         generate_unique_id_function=lambda route: route.name,
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
-    for resource in (models, predict, selection, insight, images, datasets, jobs, aliases, operations):
+    for resource in (models, predict, selection, insight, images, datasets, jobs, aliases, operations, pages):
         app.include_router(resource.router)
+    app.mount("/static", StaticFiles(directory=pages.FOLDER))
     problems.install(app)
     app.openapi = cache(partial(openapi.describe, app))  # type: ignore[method-assign]
     return app

@@ -23,7 +23,7 @@ def principal_axes(rows: Floats, count: int, rng: np.random.Generator) -> tuple[
 
     Subspace iteration, after Halko, Martinsson and Tropp.
     """
-    basis = rows[rng.integers(len(rows), size=count)].T
+    basis = rows[rng.permutation(len(rows))[:count]].T
     for _ in range(POWER_STEPS):
         basis = rows.T @ (rows @ basis)
         # Orthonormal through the small Gram matrix, which is several times quicker than QR.
@@ -78,7 +78,7 @@ def narrow(summariser: Summariser, k: int, rng: np.random.Generator, run: Run) -
     axes, shares = principal_axes(offsets.astype(np.float32, copy=False), min(MAX_AXES, k + 12, points.d * 2 // 3), rng)
     noise = _water_level(shares, k) / NOISE_BELOW_LEVEL
     kept = max(2, int((shares > min(noise, 2 * shares[-1])).sum()))
-    shows_enough = kept < len(shares) or kept >= k + 12 or shares.sum() > ENOUGH_VARIANCE
+    shows_enough = kept < len(shares) or kept >= k + 6 or shares.sum() > ENOUGH_VARIANCE
     if not shows_enough or 2 * kept > points.d:
         return None
     axes = np.ascontiguousarray(axes[:, :kept], probe.dtype)

@@ -20,10 +20,10 @@ def count_rows(seen: Seen) -> int:
 def label_frames(head: ModelHead, seen: Seen, blobs: Blobs, wanted: range) -> Iterator[pl.DataFrame]:
     """The wanted rows, a file at a time."""
     first = 0
-    for n, *file in seen.label_files or [(len(seen.labels),)]:
+    for n, *file in seen.label_files or [(len(seen.labels), "", "", 0)]:
         some = slice(max(0, wanted.start - first), min(n, wanted.stop - first))
         if some.start < some.stop:
-            piece = Assigned(**artifacts.load(blobs, ArtifactRef._make(file))) if file else seen
+            piece = Assigned(**artifacts.load(blobs, ArtifactRef._make(file))) if seen.label_files else seen
             ids = piece.ids if piece.ids is None else piece.ids[some]
             yield labelled(ids, piece.labels[some], piece.distances[some], head.cluster_names, first + some.start)
         first += n

@@ -75,6 +75,7 @@ class Pool:
             except (StoppedError, UnavailableError):
                 pass
             except Exception:
+                worker.kill()  # it may still be at work, and its answer would be taken for the next job's
                 log.exception("The %s lane could not take or record a job; it will try again.", lane)
             self._wake[worker].wait(POLL_SECONDS)
 

@@ -62,7 +62,7 @@ class Spread:
     def _each(self, task: Callable[..., Result], *arguments: object) -> list[Result]:
         """In the order of the parts, so that sums do not depend on which worker was quickest."""
         futures = self._client.map(partial(_on_part, task, arguments), self._parts, pure=False)
-        for _ in as_completed(futures):
+        for _ in as_completed(futures, loop=self._client.loop):
             self._run.on_progress(0)  # a chance to be cancelled
         results: list[Result] = self._client.gather(futures)
         return results

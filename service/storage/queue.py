@@ -55,10 +55,9 @@ _CLAIM = (
         )
     )
 )
-_IS_CLAIMED = (
-    (jobs.c.id == sa.bindparam("job")) & (jobs.c.attempt == sa.bindparam("claim")) & (jobs.c.status == "running")
+_FENCED = jobs.update().where(
+    jobs.c.id == sa.bindparam("job"), jobs.c.attempt == sa.bindparam("claim"), jobs.c.status == "running"
 )
-_FENCED = jobs.update().where(_IS_CLAIMED)
 _GET = sa.select(*_VISIBLE).where(jobs.c.id == sa.bindparam("job"), jobs.c.tenant == sa.bindparam("owner"))
 
 
@@ -196,7 +195,9 @@ class Queue:
         return self.get(tenant, job_id)
 
     def release(self, claim: Claim, *, crashed: bool) -> None:
-        self._requeue(_IS_CLAIMED.params(claim.fence), crashed=crashed)
+        self._requeue(
+            (jobs.c.id == claim.id) & (jobs.c.attempt == claim.attempt) & (jobs.c.status == "running"), crashed=crashed
+        )
 
     def reclaim(self, lapsed_before: float) -> None:
         """Takes back the jobs of workers that have stopped renewing their leases."""

@@ -1,6 +1,7 @@
 """Labelled rows as files, in pieces, so that a large one can be streamed."""
 
 import io
+import re
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -63,11 +64,15 @@ def _csv(frames: Iterable[pl.DataFrame]) -> Iterator[bytes]:
     as_text = pl.col(pl.String).str.replace(_FORMULA, "'$1")
     for at, frame in enumerate(frames):
         # Without the mark, Excel reads UTF-8 in the local code page.
-        is_marked = not at and any(
-            column.str.contains(r"[^\x00-\x7f]").any() for column in frame if column.dtype == pl.String
-        )
+        texts = (pl.Series(frame.columns), *(column for column in frame if column.dtype == pl.String))
+        is_marked = not at and any(text.str.contains(r"[^\x00-\x7f]").any() for text in texts)
         if not at:
-            yield frame.clear().write_csv(include_bom=is_marked).encode()
+            yield (
+                frame.clear()
+                .rename(lambda name: re.sub(_FORMULA, r"'\1", name))
+                .write_csv(include_bom=is_marked)
+                .encode()
+            )
         for chunk in frame.iter_slices(CHUNK_ROWS):
             yield chunk.with_columns(as_text).write_csv(include_header=False).encode()
 

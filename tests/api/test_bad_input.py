@@ -1,6 +1,8 @@
 import gzip
 import json
+import os
 import pickle
+import random
 
 import numpy as np
 import pytest
@@ -9,6 +11,8 @@ from hypothesis import strategies as st
 
 from tests.harness import ASYNC, NPY, npy, ok, problem
 from tests.samples import SIX
+from tests.tables.test_formats import FILES
+from tests.tables.test_fuzz import damaged
 
 JSON = {"Content-Type": "application/json"}
 
@@ -126,3 +130,10 @@ names = st.sampled_from(
 @given(values, st.dictionaries(names, values, max_size=1), st.sampled_from(["/models", "/datasets", "/k-selection"]))
 def test_no_json_gives_a_500(server, data, options, route):
     assert server.post(route, content=json.dumps({"data": data} | options), headers=JSON).status_code < 500
+
+
+@pytest.mark.parametrize("name", ["xlsx", "parquet", "arrow", "arrow stream", "gzip"])
+def test_a_damaged_binary_file_gives_no_500(server, name):
+    rng = random.Random(0)
+    for _ in range(int(os.environ.get("FUZZ_EXAMPLES", 0)) // 100 or 6):
+        assert server.post("/datasets", content=damaged(FILES[name], rng)).status_code < 500

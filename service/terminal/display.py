@@ -1,0 +1,83 @@
+"""Results for people. Tables go to standard output, and progress and warnings to standard error."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+from numpy.typing import NDArray
+from rich import box
+from rich.console import Console
+from rich.progress import Progress
+from rich.table import Column, Table
+
+from service.client.results import DROPPED, Document, Model, Prediction, Selection
+
+TEXT_COLUMNS = {"name", "what sets it apart", "model", "algorithm", "created", ""}
+# Names come from files, so nothing in them may count as markup.
+out, err = (Console(markup=False, highlight=False, emoji=False, stderr=stderr) for stderr in (False, True))
+
+
+def printable(value: object) -> str:
+    """Without the control characters that a terminal would obey."""
+    text = "" if value is None else f"{value:,.4g}" if isinstance(value, float) else str(value)
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
+
+
+def json_labels(labels: NDArray[np.int32]) -> list[int | None]:
+    return [None if label == DROPPED else label for label in labels.tolist()]
+
+
+@contextmanager
+def progress_bar(title: str) -> Iterator[Callable[[float], None]]:
+    with Progress(console=err, transient=True, disable=not err.is_terminal) as bar:
+        task = bar.add_task(title, total=1)
+        yield lambda share: bar.update(task, completed=share)
+
+
+def _table(headers: Sequence[str], rows: Iterable[Sequence[object]], warnings: Iterable[Document] = ()) -> None:
+    columns = (
+        Column(header, justify="left" if header in TEXT_COLUMNS else "right", no_wrap=header == "model")
+        for header in headers
+    )
+    table = Table(*columns, box=box.SIMPLE_HEAD)
+    for row in rows:
+        table.add_row(*map(printable, row))
+    out.print(table)
+    for warning in warnings:
+        err.print(f"Warning: {printable(warning['message'])}", style="yellow")
+
+
+def show_model(model: Model, profile: Document) -> None:
+    out.print(f"{model.k} clusters in {model.n_rows:,} rows, stored as {model.id}", style="bold", soft_wrap=True)
+    if ignored := model.document["ignored"]:
+        out.print(printable("Left out: " + ", ".join(f"{column['name']} ({column['reason']})" for column in ignored)))
+    rows = ((one["id"], f"{one['size']:,}", f"{one['share']:.1%}", one["description"]) for one in profile["clusters"])
+    _table(["cluster", "rows", "share", "what sets it apart"], rows, model.warnings)
+
+
+def show_prediction(prediction: Prediction, model: Model) -> None:
+    names = {cluster.id: cluster.name for cluster in model.clusters} | {-1: "noise", DROPPED: "dropped"}
+    counted = zip(*(values.tolist() for values in np.unique(prediction.labels, return_counts=True)), strict=True)
+    rows = (
+        (None if label == DROPPED else label, names[label], f"{count:,}", f"{count / len(prediction.labels):.1%}")
+        for label, count in counted
+    )
+    _table(["cluster", "name", "rows", "share"], rows, prediction.warnings)
+
+
+def show_selection(selection: Selection) -> None:
+    out.print(f"k = {selection.recommended_k}; structure: {selection.structure}", style="bold")
+    out.print(selection.reason)
+    marks = dict.fromkeys(selection.alternatives, "alternative") | {selection.recommended_k: "recommended"}
+    scores = ["k", "inertia", "silhouette", "gap", "stability"]
+    _table(
+        [*scores, ""],
+        ([*map(row.get, scores), marks.get(int(row["k"] or 0))] for row in selection.scores),
+        selection.warnings,
+    )
+
+
+def show_models(summaries: Sequence[Document]) -> None:
+    rows = ((one["id"], one["name"], one["k"], f"{one['n_rows']:,}", one["created_at"][:10]) for one in summaries)
+    _table(["model", "name", "k", "rows", "created"], rows)

@@ -1,0 +1,72 @@
+"""Files with random damage are read and prepared, or refused by name. `make fuzz` runs many more."""
+
+import contextlib
+import os
+import random
+import time
+
+import numpy as np
+
+from service.core.run import Run
+from service.errors import ClusterdError
+from service.tables.description import describe
+from service.tables.readers.formats import read
+from service.tables.readers.upload import Hints
+from service.tables.rows import Table, require_finite
+from service.tables.training import Recipe, prepare_training
+from tests.harness import npy
+from tests.tables.test_formats import FILES
+
+PIECES = [
+    b'"',
+    b",",
+    b";",
+    b"\t",
+    b"\n",
+    b"\r",
+    b"\0",
+    b"-",
+    b"e999",
+    b"N/A",
+    b"Total",
+    b"[",
+    b"{",
+    b"\xff",
+    b" ",
+    b"0" * 30,
+    b"^.*$",
+    b"*",
+]
+# A damaged length in a binary format can abort the library that reads it, which is why a server gives those
+# formats a process of their own; tests/api/test_bad_input.py sends them there.
+TEXTS = [
+    content[: content.find(b"\n", 400) + 1] or content
+    for name, content in FILES.items()
+    if not name.startswith(("xlsx", "parquet", "arrow", "gzip"))
+]
+
+
+def damaged(content, rng):
+    content = bytearray(content)
+    for _ in range(rng.randint(1, 4)):
+        at = rng.randrange(min(len(content), rng.choice([60, 10**6])) + 1)
+        content[at : at + rng.choice([0, 1, 1, 9, 80])] = rng.choice([*PIECES, b"", rng.randbytes(1)])
+    return bytes(content)
+
+
+def test_damaged_files_neither_crash_nor_hang():
+    rng, read_whole = random.Random(0), 0
+    for _ in range(int(os.environ.get("FUZZ_EXAMPLES", 300))):
+        content, started = damaged(rng.choice([*TEXTS, npy(np.eye(3)), b"1,2\n3,4\n5,6\n"]), rng), time.monotonic()
+        try:
+            with contextlib.suppress(ClusterdError):
+                if (rows := read(content, "", Hints(10**7)).rows) is not None:
+                    isinstance(rows, Table) or require_finite(rows)
+                    describe(rows, Run())
+                    assert np.isfinite(prepare_training(rows, Recipe(), Run()).points.rows).all()
+                    read_whole += 1
+        except BaseException as error:
+            error.add_note(repr(content[:900]))
+            raise
+        assert time.monotonic() - started < 5, content
+    assert read_whole
