@@ -10,7 +10,6 @@ x-shared: &shared
     CLUSTERD_BLOB_URL: s3://clusterd
     CLUSTERD_DASK_ADDRESS: tcp://dask-scheduler:8786
     AWS_ENDPOINT: http://s3:8333
-    AWS_ALLOW_HTTP: "true"
     AWS_ACCESS_KEY_ID: clusterd
     AWS_SECRET_ACCESS_KEY: ${CLUSTERD_SECRET:-}
   depends_on:

@@ -59,7 +59,7 @@ class _Writer:
             if level in (feature.levels or [])
             for other in feature.levels or []
         }
-        return [name_key(level), *cased, *(digit for digit in as_number if digit not in taken)]
+        return [name_key(level), f"{name_key(level)}.", *cased, *(digit for digit in as_number if digit not in taken)]
 
     def value(self, feature: Feature) -> str:
         """A number feature, or NULL where it is missing."""

@@ -15,9 +15,10 @@ from service.storage.blobs import Blobs
 
 @cache
 def _bucket(url: str) -> S3Store:
+    # Plain HTTP is used only where the endpoint that was configured says so.
     return S3Store.from_url(
         url,
-        client_options={"timeout": timedelta(minutes=10)},
+        client_options={"timeout": timedelta(minutes=10), "allow_http": True},
         retry_config={"max_retries": 5, "retry_timeout": timedelta(seconds=20)},
     )
 

@@ -38,6 +38,11 @@ _ID_WORDS_IF_UNIQUE = {
     "account",
 }
 _ID_ENDINGS = ("编号", "序号", "代码", "编码", "学号", "工号", "账号", "卡号", "单号", "邮编", "电话", "手机号")
+# Spreadsheets count days from 1900, and a date that loses its format shows that count.
+_EVENT_WORDS, _SERIAL_DAYS = (
+    {"joined", "created", "updated", "registered", "signup", "opened", "closed", "born", "dob"},
+    (20_000, 60_000),
+)
 _DATE_WORDS = {"date", "dt", "datetime", "timestamp", "ts", "日期"}
 
 
@@ -59,7 +64,8 @@ def as_text(column: pl.Series) -> pl.Series:
 
 def level_keys(column: pl.Series) -> pl.Series:
     """Each cell's level, like `name_key`; null where it is missing."""
-    return without(as_text(column), BLANKS).str.to_lowercase().str.replace_all(r"\s+", " ")
+    text = without(as_text(column), BLANKS).str.normalize("NFKC")
+    return text.str.to_lowercase().str.replace_all(r"\s+", " ").str.strip_chars().str.replace(r"(\w)\.$", "$1")
 
 
 def words_of(name: str) -> list[str]:
@@ -72,6 +78,8 @@ def _whole_number_kind(values: np.ndarray, name: str, is_first: bool) -> Kind:
     if words and (words[-1] in _ID_WORDS or words[0] in ("id", "zip", "postal") or name.endswith(_ID_ENDINGS)):
         return "identifier"
     if (_DATE_WORDS & ends and low > 20_000) or ({"time", "at"} & ends and low > 1e9):
+        return "date"
+    if _EVENT_WORDS & ends and _SERIAL_DAYS[0] < low <= high < _SERIAL_DAYS[1]:
         return "date"
     if words in (["year"], ["年份"]) and low >= 1800 and high <= 2200:
         return "date"

@@ -1,6 +1,8 @@
 """The two kinds of rows: a matrix is geometry, and a table has named columns in their own units."""
 
 import math
+import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -40,8 +42,8 @@ Rows = Floats | Table
 
 
 def name_key(name: str) -> str:
-    """Names and levels match whatever their case and spacing."""
-    return " ".join(name.split()).lower()
+    """Names and levels match whatever their case, spacing, Unicode form or closing full stop."""
+    return re.sub(r"(\w)\.$", r"\1", " ".join(unicodedata.normalize("NFKC", name).split()).lower())
 
 
 def matrix_names(d: int) -> list[str]:

@@ -26,7 +26,7 @@ function card(model, cluster, centre, picture) {
     h("div", { class: "row tight" },
       h("span", { class: "chip" }, cluster.id),
       h("input", { class: "name", value: cluster.name, maxlength: 200, placeholder: "Name this segment", title: "Rename", "aria-label": `Name of segment ${cluster.id}`, onchange: rename })),
-    h("p", { class: "quiet" }, `${count(cluster.size)} rows · ${percent(cluster.share)}`, cluster.rule?.conditions.length > 0 && ` · ${percent(cluster.rule.recall)} have ${cluster.rule.text}`),
+    h("p", { class: "quiet" }, `${count(cluster.size)} rows · ${percent(cluster.share)}`, cluster.rule?.conditions.length > 0 && ` · ${percent(cluster.rule.recall)} match: ${cluster.rule.text.replaceAll(" <= ", " ≤ ")}`),
     h("ul", { class: "facts" }, cluster.distinctive.slice(0, FACTS).map((distinction) => fact(cluster, distinction))));
 }
 

@@ -37,11 +37,11 @@ def mixture(n, d, k, seed=0):
     return rows.astype(np.float32)
 
 
-def timed(function, repeats=1):
+def timed(function, repeats=1, idle=IDLE_SECONDS):
     """The median seconds, and the last result."""
     seconds = []
     for _ in range(repeats):
-        time.sleep(IDLE_SECONDS)
+        time.sleep(idle)
         start = time.perf_counter()
         result = function()
         seconds.append(time.perf_counter() - start)

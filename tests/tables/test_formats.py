@@ -67,6 +67,12 @@ FILES = {
     "a title": f"Customers, by plan\nExported 2025-01-02\n\n{TEXT}".encode(),
     "a padded title": f"Customers,,,,,\n,,,,,\n{TEXT}".encode(),
     "a total and a note": f"{TEXT}Total,,1,2,3,\n\nSource: the shop\n".encode(),
+    "a row of units": f"{HEADER}\n,,years,$,,\n{BODY}".encode(),
+    "a markdown fence": f"```csv\n{TEXT}```\n".encode(),
+    "levels typed three ways": TEXT.replace("Basic", "Ｂasic", 1)
+    .replace("Premium", "premium.", 1)
+    .replace("Café", "Cafe\u0301", 1)
+    .encode(),
     "blank rows": f"\n{HEADER}\n\n{BODY}".replace("\n00007", "\n,,,,,\n\n00007").encode() + b"\n\n",
     "trailing empty columns": TEXT.replace("\n", ",,\n").encode(),
     "trailing commas below the header": (HEADER + "\n" + BODY.replace("\n", ",\n")).encode(),

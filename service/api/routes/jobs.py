@@ -19,6 +19,7 @@ from service.storage.queue import UNFINISHED, Status
 router = APIRouter(prefix="/jobs", tags=["jobs"])
 
 KEEPALIVE_SECONDS = 15
+EVENT = {"type": "object", "properties": {"data": {"type": "string", "description": "A Job, as JSON."}}}
 
 
 @router.get("", response_model=Page[Job])
@@ -59,7 +60,7 @@ async def _events(services: Services, job: Record) -> AsyncIterator[bytes]:
 @router.get(
     "/{job_id}/events",
     response_class=Response,
-    responses={200: {"content": {"text/event-stream": {"schema": {"type": "string"}}}}} | declared(404),
+    responses={200: {"content": {"text/event-stream": {"schema": EVENT}}}} | declared(404),
 )
 async def follow_job(job_id: str, request: Request) -> Response:
     """Server-sent events: the job as JSON each time that it changes, until it has ended."""

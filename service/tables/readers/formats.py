@@ -55,7 +55,8 @@ UNDECLARED = {
 }
 FORMATS = "JSON, JSON Lines, CSV, xlsx, Parquet, Arrow IPC or .npy"
 _JSON_START = re.compile(rb'\s*(?:\{|\[\s*[\[\]{\d"-])')
-_SECOND_DOCUMENT = re.compile(rb"\s*[\[{][^\n]*[\]}][ \t\r]*\n\s*[\[{]")
+_JSON_BELOW = re.compile(rb'(?:```|#|//)[^\n]{0,200}\n\s*[\[{]\s*[\[{"]')
+_SECOND_DOCUMENT = re.compile(rb"\s*[\[{][^\r\n]*[\]}][ \t]*[\r\n]\s*[\[{]")
 
 
 def is_packed(content: bytes, content_type: str) -> bool:
@@ -82,10 +83,12 @@ def gunzip(content: bytes, max_bytes: int) -> bytes:
 def _read_text(content: bytes, hints: Hints) -> Upload:
     if not _JSON_START.match(content):
         content, hints = as_utf8(content, hints.encoding), hints._replace(encoding="utf_8")
-    if _JSON_START.match(content):
+    # JSON below a stray line is no table, and its reader says which line is in the way.
+    if _JSON_START.match(content) or _JSON_BELOW.match(content):
         return (read_json_lines if _SECOND_DOCUMENT.match(content[: 2**16]) else read_json)(content, hints)
     if b"\0" in content[:4096] or content.lstrip()[:1] == b"<":
-        raise UnsupportedFormatError("unsupported_format", f"The file is in no format that holds rows. Send {FORMATS}.")
+        kind = "markup" if content.lstrip()[:1] == b"<" else "binary, or text with NUL bytes in it"
+        raise UnsupportedFormatError("unsupported_format", f"The file is {kind}. Send {FORMATS}.")
     if not re.search(b"[\r\n]", content):
         raise UnreadableError(
             "invalid_json",

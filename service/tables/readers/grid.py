@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from service.errors import Notice, quoted
+from service.errors import Notice, listed, quoted
 from service.tables.cells import NO_NUMBER, is_number, to_numbers, typed_table
 from service.tables.rows import DecimalMark, Rows, require_size
 
@@ -16,11 +16,13 @@ HEAD_ROWS = 200
 # A row belongs to the table if it fills this share of the cells that a usual row fills.
 FULL_ENOUGH = 0.6
 MOST_FOOTER_ROWS = 10
+_UNIT = re.compile(r"[(\[]\D{1,12}\d?[)\]]|\D{1,5}")
 _TOTAL = re.compile(r"(?i)((grand |sub)?totals?|sum|summe|gesamt|average|mean|合计|总计|总和|平均值?)\s*[:：]?")  # noqa: RUF001
 
 
 class Layout(NamedTuple):
     names: list[str] | None  # None: there is no header
+    top: int  # the header's row
     first_row: int  # of the data
     width: int
     notices: list[Notice]
@@ -95,7 +97,20 @@ def find_layout(head: Sequence[Sequence[str]]) -> Layout:
         if titles
         else []
     )
-    return Layout([*head[start], *[""] * width][:width] if has_header else None, start + has_header, width, notices)
+    names, first_row = [*head[start], *[""] * width][:width] if has_header else None, start + has_header
+    below = list(zip(head[first_row], numeric, strict=False)) if has_header and first_row + 1 < len(head) else []
+    units = [
+        cell
+        for cell, is_numeric in below
+        if is_numeric and _UNIT.fullmatch(cell) and (cell == "-" or cell.lower() not in NO_NUMBER)
+    ]
+    # In a single column, a word there is as likely a mistake.
+    if width > 1 and units and len(units) == sum(bool(cell) for cell, _ in below):
+        notices.append(
+            Notice(code="rows_skipped", message=f"Skipped the row of units below the header ({listed(units, 3)}).")
+        )
+        first_row += 1
+    return Layout(names, start, first_row, width, notices)
 
 
 def _footer_rows(frame: pl.DataFrame, blank: pl.Series) -> int:
@@ -108,7 +123,7 @@ def _footer_rows(frame: pl.DataFrame, blank: pl.Series) -> int:
         is_note = len(cells) == 1 and frame.width > 1 and bool(label) and not is_number(pl.Series([label])).all()
         if _TOTAL.fullmatch(label) and (frame[:, row.index(cells[0])] == cells[0]).sum() == 1:
             footer = count
-        elif is_note and (blank[-count - 1] or (" " in label and frame.width > 2)):
+        elif is_note and (blank[-count - 1] or (" " in label and frame.width > 2) or label.startswith(("#", "```"))):
             footer = count
         elif cells and not is_note:
             break
