@@ -60,18 +60,18 @@ class Spool:
         try:
             await self._read()
         except BaseException:
-            self.discard()
+            await self.discard()
             raise
         return self
 
     async def __aexit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        self.discard()
+        await self.discard()
 
-    def discard(self) -> None:
-        while self.drafts:
-            self.drafts.pop().unlink(missing_ok=True)
+    async def discard(self) -> None:
+        while self.drafts:  # in a thread, because freeing a large file's pages takes tens of milliseconds
+            await asyncio.to_thread(self.drafts.pop().unlink, missing_ok=True)
 
     async def _read(self) -> None:
         request, limit = self.request, self.services.settings.body_bytes
@@ -127,7 +127,7 @@ class Intake(Spool, Generic[Options]):
         else:
             elsewhere = self.services.in_process if isinstance(self.body.content, Path) else self.services.in_thread
             self.options, source = await elsewhere(partial(receive, self.body, self._model, self.services.store.blobs))
-            self.discard()
+            await self.discard()
         if source is None:
             source = Source(
                 await asyncio.to_thread(catalog_of(self.request).dataset_rows, getattr(self.options, "dataset_id", ""))

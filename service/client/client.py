@@ -74,7 +74,9 @@ class Client:
             "all_distances": np.float64,
             "anomalies": np.bool_,
         }
-        arrays = {name: np.array(document[name], kind) for name, kind in kinds.items() if name in document}
+        arrays: dict[str, Any] = {
+            name: np.array(document[name], kind) for name, kind in kinds.items() if name in document
+        }
         return Prediction.of(document, labels=as_labels(document["labels"]), **arrays)
 
     def drift(self, model: Model | str, rows: Rows, **options: Any) -> Document:

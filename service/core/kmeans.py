@@ -57,6 +57,8 @@ MIN_PASSES = 8
 NARROW = 16
 # Data whose pass costs less than this gets more epochs in proportion.
 CHEAP_PASS = 1.5e7
+SLOW_CENTRES = 200
+MOST_FREE_EPOCHS, FREE_EPOCH_WIDTH = 6, 2500
 
 
 @dataclass(frozen=True)
@@ -120,13 +122,17 @@ def _best_centres(points: Points, plan: Plan, rng: np.random.Generator, run: Run
     sample = summariser.sample(max(per_centre, int(effort.sample_share * view.n)), view)
     centres = search(sample, k, plan.init, plan.n_init, _allowance(points, sample, plan), rng, run.stage(0, 0.5))
     if sample.n < view.n:
-        # Epochs in a narrow view cost little beside the last pass at full width; many centres in few
-        # features settle slowly.
-        epochs = max(
-            effort.epochs * (1 + CHEAP_PASS / (view.n * row_work(view.d, k))), min(6, k * points.d / view.d / 2500)
-        ) * (1 + (points.d <= NARROW / 2) * k / 200)
-        centres = minibatch(view, centres, epochs, min(effort.steps, effort.steps // 3 + k), run.stage(0.5, 0.9))
+        steps = min(effort.steps, effort.steps // 3 + k)
+        centres = minibatch(view, centres, _epochs(points, view, plan), steps, run.stage(0.5, 0.9))
     return projection.lift(centres, run) if projection else centres
+
+
+def _epochs(points: Points, view: Points, plan: Plan) -> float:
+    usual = plan.effort.epochs * (1 + CHEAP_PASS / (view.n * row_work(view.d, plan.k)))
+    if points.d <= NARROW / 2:  # many centres in few features settle slowly
+        return usual * (1 + min(plan.k / SLOW_CENTRES, 1))
+    # Beside the last pass, which is at full width, epochs in a much narrower view cost next to nothing.
+    return max(usual, min(MOST_FREE_EPOCHS, plan.k * points.d / view.d / FREE_EPOCH_WIDTH))
 
 
 def _allowance(points: Points, sample: Points, plan: Plan) -> Allowance:

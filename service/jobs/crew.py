@@ -16,6 +16,8 @@ ENVIRONMENT = {
     # Huge pages for large buffers: touching them 4 KB at a time takes longer than parsing what they hold.
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
     "POLARS_THP": "1",
+    # A reader gives its memory back before a worker takes as much again.
+    "_RJEM_MALLOC_CONF": "dirty_decay_ms:50,muzzy_decay_ms:0",
 }
 
 

@@ -4,6 +4,7 @@ import hashlib
 from collections import defaultdict
 from contextlib import nullcontext
 from dataclasses import dataclass
+from io import BytesIO
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -21,6 +22,7 @@ from service.tables.rows import Rows, Table, column_names, require_finite
 
 Options = TypeVar("Options", bound=FileOptions)
 Pairs = list[tuple[str, str]]
+FORM = "multipart/form-data"
 
 
 @dataclass(frozen=True)
@@ -35,14 +37,14 @@ class Body:
 
     def opened(self) -> tuple[bytes, str, Pairs]:
         """The file, its media type, and the options that came beside it."""
-        content = self.content.read_bytes() if isinstance(self.content, Path) else self.content
-        content, media_type = (
-            gunzip(content, self.max_bytes) if self.gzipped else content,
-            self.content_type.partition(";")[0].strip().lower(),
-        )
-        if media_type != "multipart/form-data":
-            return content, media_type, self.query
-        content, fields = split_form(content, self.content_type)
+        media_type = self.content_type.partition(";")[0].strip().lower()
+        if isinstance(self.content, bytes) and media_type != FORM and not self.gzipped:
+            return self.content, media_type, self.query
+        with self.content.open("rb") if isinstance(self.content, Path) else BytesIO(self.content) as raw:
+            stream = BytesIO(gunzip(raw.read(), self.max_bytes)) if self.gzipped else raw
+            if media_type != FORM:
+                return stream.read(), media_type, self.query
+            content, fields = split_form(stream, self.content_type)
         return content, "", self.query + fields  # browsers guess a file's type from its name; its content knows better
 
 

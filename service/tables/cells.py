@@ -31,6 +31,8 @@ _DATE = rf"(?i)^(?:(?:[a-z]{{3,9}},\s)?(?:{_DAY})(?:[t\s,]+(?:{_TIME}))?|{_TIME}
 
 def without(text: pl.Series, markers: Sequence[str]) -> pl.Series:
     """The column with these markers, in any letter case, as nulls."""
+    if not markers:
+        return text
     return text.set(text.str.to_lowercase().is_in(markers).fill_null(value=False), None)
 
 
@@ -147,12 +149,22 @@ def _stored(column: pl.Series) -> Iterable[pl.Series]:
     return [column.cast(pl.Float64 if dtype.is_numeric() else pl.String)]
 
 
+def _trimmed(text: pl.Series) -> pl.Series:
+    stripped = text.str.strip_chars()
+    return stripped.replace("", None) if (stripped == "").any() else stripped
+
+
 def _typed(column: pl.Series, decimal: DecimalMark | None, dots_are_decimal: bool) -> pl.Series:
     """Text that is not wholly numbers stays text: it is an error only if the column is used as numbers."""
-    if (numbers := _plain_numbers(column, dots_are_decimal)) is not None:
-        return numbers
+    has_plain_commas = decimal == "," and not column.str.contains(".", literal=True).any()
+    dotted = column.str.replace(",", ".", literal=True) if has_plain_commas else column
+    for markers in ((), NO_NUMBER):
+        if (numbers := _plain_numbers(without(dotted, markers), dots_are_decimal or has_plain_commas)) is not None:
+            return numbers
     try:
-        return to_numbers(column, decimal or ("." if dots_are_decimal and "," not in column.str.join()[0] else None))
+        return to_numbers(
+            column, decimal or ("." if dots_are_decimal and not column.str.contains(",", literal=True).any() else None)
+        )
     except InvalidInputError:
         return column
 
@@ -173,7 +185,7 @@ def typed_table(
     stored = [part for column in columns for part in _stored(column)]
     require_size(len(stored[0]) if stored else 0, len(stored))
     stored = [column.alias(name) for column, name in zip(stored, unique_names(c.name for c in stored), strict=True)]
-    texts = {c.name: c.str.strip_chars().replace("", None) for c in stored if c.dtype == pl.String}
+    texts = {c.name: _trimmed(c) for c in stored if c.dtype == pl.String}
     numeric = [text for text in texts.values() if looks_numeric(text) and not holds_codes(text)]
     marks = set(shown).union(*(marks_shown(_probe(text)) for text in numeric))
     decimal = decimal or (marks.pop() if len(marks) == 1 else None)

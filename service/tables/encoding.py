@@ -62,12 +62,13 @@ def without_codes(values: Doubles, codes: Sequence[float]) -> Doubles:
 
 def read_levels(column: pl.Series, markers: Sequence[str]) -> list[str]:
     """Each level in its commonest spelling, by falling count; a missing cell is a level too."""
-    spelled = pl.DataFrame({"key": without(level_keys(column), markers), "level": as_text(column)})
-    spelled = spelled.select(
+    spelled = as_text(column).alias("level").value_counts(name="len")
+    spelled = spelled.with_columns(key=without(level_keys(spelled["level"]), markers))
+    spelled = spelled.with_columns(
         pl.col("key").fill_null(MISSING_LEVEL),
         level=pl.when(pl.col("key").is_null()).then(pl.lit(MISSING_LEVEL)).otherwise("level"),
     )
-    counts = spelled.group_by("key", "level").len().sort("len", "level", descending=[True, False])
+    counts = spelled.sort("len", "level", descending=[True, False])
     levels = counts.group_by("key", maintain_order=True).agg(pl.col("level").first(), pl.col("len").sum())
     return levels.sort("len", "key", descending=[True, False])["level"].to_list()
 

@@ -15,6 +15,7 @@ from service.tables.rows import ROW_NAMES, name_key
 Kind = Literal["number", "category", "identifier", "date", "text", "constant", "empty"]
 
 MOST_LEVELS = 50
+PROBE_ROWS = 5000
 # In a small table, this few levels make a category as soon as one repeats.
 FEW_LEVELS = 10
 # A category that is this one-sided only marks a few stray rows.
@@ -64,8 +65,17 @@ def as_text(column: pl.Series) -> pl.Series:
 
 def level_keys(column: pl.Series) -> pl.Series:
     """Each cell's level, like `name_key`; null where it is missing."""
-    text = without(as_text(column), BLANKS).str.normalize("NFKC")
-    return text.str.to_lowercase().str.replace_all(r"\s+", " ").str.strip_chars().str.replace(r"(\w)\.$", "$1")
+    text = as_text(column)
+    spellings = text.unique().drop_nulls() if len(text) > PROBE_ROWS else text  # each is worked out once
+    keys = (
+        without(spellings, BLANKS)
+        .str.normalize("NFKC")
+        .str.to_lowercase()
+        .str.replace_all(r"\s+", " ")
+        .str.strip_chars()
+        .str.replace(r"(\w)\.$", "$1")
+    )
+    return keys if spellings is text else text.replace_strict(spellings, keys, default=None, return_dtype=pl.String)
 
 
 def words_of(name: str) -> list[str]:
@@ -97,6 +107,9 @@ def _whole_number_kind(values: np.ndarray, name: str, is_first: bool) -> Kind:
 def _text_kind(column: pl.Series) -> Kind:
     if looks_dated(column):
         return "date"
+    probe = column.gather_every(len(column) // PROBE_ROWS + 1)
+    if level_keys(probe).n_unique() > 2 * MOST_LEVELS and not looks_numeric(column):
+        column = probe  # no category, and the rest of the rows will not change that
     codes = holds_codes(column)
     if not codes and looks_numeric(column):
         return "number"  # with a cell in the way, which reading it as numbers will name
@@ -110,7 +123,7 @@ def _text_kind(column: pl.Series) -> Kind:
         return "identifier"
     if (levels <= MOST_LEVELS and 2 * levels <= n) or levels <= min(FEW_LEVELS, n - 1):
         return "category"
-    short = column.head(1000).str.contains(r"\s.*\s.*\s").sum() < 0.2 * min(n, 1000)
+    short = probe.str.contains(r"\s.*\s.*\s").sum() < 0.2 * len(probe)
     return "identifier" if codes or (levels >= 0.99 * n and short) else "text"
 
 
