@@ -61,7 +61,8 @@ def work(settings: Settings) -> None:
     if not settings.is_shared:
         raise InvalidInputError(
             "invalid_setting",
-            "A separate worker needs a shared database. Set CLUSTERD_DATABASE_URL and CLUSTERD_BLOB_URL, or raise CLUSTERD_WORKERS.",
+            "A separate worker needs a shared database. "
+            "Set CLUSTERD_DATABASE_URL and CLUSTERD_BLOB_URL, or raise CLUSTERD_WORKERS.",
         )
     stop = threading.Event()
     for signalled in (signal.SIGINT, signal.SIGTERM):

@@ -64,7 +64,8 @@ def soak(folder, database_url):
             f"/models/{model['id']}"
         }
         print(
-            f"jobs: {Counter(job['status'] for job in ended)}; models: {len(stored)}; right predicts: {answers[True]}, wrong: {answers[False]}"
+            f"jobs: {Counter(job['status'] for job in ended)}; models: {len(stored)}; right predicts: "
+            f"{answers[True]}, wrong: {answers[False]}"
         )
         print(f"the API process after each 50 jobs: {memory} MB; with its pool at the end: {resident(steady)} MB")
         assert stored == {job["result_url"] for job in ended}

@@ -4,22 +4,31 @@ import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from service.storage.results import Result
+
+
+class Ending(asyncio.Event):
+    """`result` is there if the job succeeded in this process, which spares reading it back."""
+
+    result: Result | None = None
+
 
 class Endings:
     def __init__(self) -> None:
-        self._watchers: dict[asyncio.Event, tuple[str, asyncio.AbstractEventLoop]] = {}
+        self._watchers: dict[Ending, tuple[str, asyncio.AbstractEventLoop]] = {}
 
     @contextmanager
-    def watch(self, job_id: str) -> Iterator[asyncio.Event]:
-        event = asyncio.Event()
-        self._watchers[event] = job_id, asyncio.get_running_loop()
+    def watch(self, job_id: str) -> Iterator[Ending]:
+        ending = Ending()
+        self._watchers[ending] = job_id, asyncio.get_running_loop()
         try:
-            yield event
+            yield ending
         finally:
-            del self._watchers[event]
+            del self._watchers[ending]
 
-    def announce(self, job_id: str) -> None:
+    def announce(self, job_id: str, result: Result | None) -> None:
         """From any thread."""
-        for event, (watched, loop) in self._watchers.copy().items():
+        for ending, (watched, loop) in self._watchers.copy().items():
             if watched == job_id and not loop.is_closed():
-                loop.call_soon_threadsafe(event.set)
+                ending.result = result
+                loop.call_soon_threadsafe(ending.set)

@@ -96,7 +96,8 @@ class Gate:
                 return response_of(
                     ForbiddenError(
                         "foreign_host",
-                        "Without API keys this server answers only to localhost. Set CLUSTERD_API_KEYS to serve other names.",
+                        "Without API keys this server answers only to localhost. "
+                        "Set CLUSTERD_API_KEYS to serve other names.",
                     )
                 )
             self._last_good_host = host
@@ -106,7 +107,8 @@ class Gate:
             return response_of(
                 ForbiddenError(
                     "origin_not_allowed",
-                    f"Pages from {quoted(origin, 80)} may not call this server. Add the origin to CLUSTERD_CORS_ORIGINS.",
+                    f"Pages from {quoted(origin, 80)} may not call this server. "
+                    "Add the origin to CLUSTERD_CORS_ORIGINS.",
                 )
             )
         return None

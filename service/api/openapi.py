@@ -33,9 +33,13 @@ ACCEPTED: dict[int | str, Schema] = {202: {"model": Job, "description": "Queued.
 FILES: dict[int | str, Schema] = {200: {"content": dict.fromkeys(MEDIA_TYPES.values(), BINARY)}}
 IMAGES: dict[int | str, Schema] = {200: {"content": dict.fromkeys(["image/svg+xml", "image/png"], BINARY)}}
 ROW_FILES = (
-    "text/csv", "application/x-npy", "application/vnd.apache.parquet", "application/vnd.apache.arrow.file", "application/x-ndjson",
+    "text/csv",
+    "application/x-npy",
+    "application/vnd.apache.parquet",
+    "application/vnd.apache.arrow.file",
+    "application/x-ndjson",
     "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
-)  # fmt: skip
+)
 WAITING = {
     "Prefer": "`respond-async` for a 202 at once, or `wait=N` for one after N seconds.",
     "Idempotency-Key": "Repeating a request with the same key gives the same job.",

@@ -71,7 +71,8 @@ class Spool:
 
     async def discard(self) -> None:
         while self.drafts:  # in a thread, because freeing a large file's pages takes tens of milliseconds
-            await asyncio.to_thread(self.drafts.pop().unlink, missing_ok=True)
+            if (path := self.drafts.pop()).exists():
+                await asyncio.to_thread(path.unlink, missing_ok=True)
 
     async def _read(self) -> None:
         request, limit = self.request, self.services.settings.body_bytes

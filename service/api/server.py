@@ -58,7 +58,7 @@ class _Server(uvicorn.Server):
         await services.in_process(bool)  # starts a reader, which would have held up the others
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        """A second signal stops the waiting. Unlike uvicorn's, it does not raise the signal again: draining is a clean exit."""
+        """A second signal stops the waiting. Neither is raised again, as uvicorn would: draining is a clean exit."""
         self.services.is_ready = False
         if self.should_exit:
             self.services.pool.stop(0)

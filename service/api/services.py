@@ -43,7 +43,7 @@ class Services:
         return await asyncio.to_thread(function, Run(self.crew.threads))
 
     async def in_process(self, function: Callable[[Run], Result]) -> Result:
-        """For work that would hold the GIL for long. It is tried twice, since a reader can be killed like any process."""
+        """For work that would hold the GIL for long. It is tried twice, since a reader can be killed."""
         reader = await self.idle_readers.get()
         try:
             for _ in range(2):
@@ -53,7 +53,8 @@ class Services:
                     continue
             raise TooLargeError(
                 "out_of_memory",
-                "The process that handled this request died, most likely for lack of memory. Send fewer rows at a time.",
+                "The process that handled this request died, most likely for lack of memory. "
+                "Send fewer rows at a time.",
             )
         finally:
             self.idle_readers.put_nowait(reader)

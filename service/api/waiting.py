@@ -12,15 +12,19 @@ from fastapi import Request, Response
 from typing_extensions import TypedDict
 
 from service import errors
+from service.api.endings import Ending
 from service.api.problems import Problem, problem_of
 from service.api.replies import json_reply
 from service.api.rows import Intake
-from service.api.services import Services, services_of, tenant_of
+from service.api.services import catalog_of, services_of, tenant_of
+from service.core.arrays import Labels
 from service.jobs.checks import check, engine_of, lane_of
+from service.jobs.execute import load_model
 from service.jobs.options import FitOptions, SelectOptions
-from service.storage.catalog import Record
+from service.storage.catalog import Catalog, Record
 from service.storage.ids import new_id, timestamp
 from service.storage.queue import UNFINISHED, Kind, NewJob, Status
+from service.storage.results import NewModel, Result
 
 # How soon the end of a job that ran on another replica is noticed.
 POLL_SECONDS = 0.1
@@ -94,7 +98,7 @@ def _submit(job_id: str, kind: Kind, intake: Intake[FitOptions] | Intake[SelectO
     fingerprint = (
         wishes.idempotency_key and hashlib.sha256(f"{kind}{text}{intake.source.digest()}".encode()).hexdigest()
     )
-    # After a power cut nobody can ask again for a job whose id was never given out, so its rows need no fsync.
+    # After a power cut nobody can ask again for a job whose id was never given out, so it needs no fsync.
     rows = intake.source.kept(blobs, durably=wishes.may_return_later)
     accepted = None
     try:
@@ -110,7 +114,8 @@ def _submit(job_id: str, kind: Kind, intake: Intake[FitOptions] | Intake[SelectO
                 previous_id,
                 wishes.idempotency_key,
                 fingerprint,
-            )
+            ),
+            durably=wishes.may_return_later,
         )
     except errors.UnavailableError:
         accepted = job_id  # the commit may have landed; if not, the sweep takes the rows
@@ -127,22 +132,24 @@ async def _caller_left(request: Request) -> None:
         pass
 
 
-async def next_look(services: Services, tenant: str, job_id: str, ended: asyncio.Event, seconds: float) -> Record:
-    """The job, once it has ended here or so many seconds have passed."""
+async def pause(ending: Ending, seconds: float) -> None:
+    """Until the job has ended here, or so many seconds have passed."""
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
-            await ended.wait()
-    ended.clear()
-    return await asyncio.to_thread(services.store.queue.get, tenant, job_id)
+            await ending.wait()
+    ending.clear()
 
 
-async def _wait(request: Request, job_id: str, ended: asyncio.Event, wishes: Wishes) -> Record:
+async def _wait(request: Request, job_id: str, ending: Ending, wishes: Wishes) -> Record | Result:
     services, tenant, deadline = services_of(request), tenant_of(request), time.monotonic() + wishes.patience
     left = asyncio.ensure_future(_caller_left(request))
     try:
         while True:
+            await pause(ending, min(POLL_SECONDS, deadline - time.monotonic()))
+            if ending.result:
+                return ending.result
             try:
-                job = await next_look(services, tenant, job_id, ended, min(POLL_SECONDS, deadline - time.monotonic()))
+                job = await asyncio.to_thread(services.store.queue.get, tenant, job_id)
             except errors.UnavailableError:
                 if left.done() or time.monotonic() >= deadline:
                     raise
@@ -155,17 +162,33 @@ async def _wait(request: Request, job_id: str, ended: asyncio.Event, wishes: Wis
         left.cancel()
 
 
-async def run_job(request: Request, kind: Kind, model: type[FitOptions] | type[SelectOptions]) -> Record | Response:
-    """The job, which has succeeded; or else the 202 to answer with."""
+class Done(NamedTuple):
+    """`labels` are there for a fit of rows that came in the request."""
+
+    id: str
+    document: bytes
+    labels: Labels | None
+
+
+def _read_back(catalog: Catalog, job: Record) -> Done:
+    if job.kind != "fit":
+        return Done(job.result_id, catalog.selection_document(job.result_id), None)
+    model = None if job.dataset_id else load_model(catalog.blobs, catalog.model_head(job.result_id).artifact)
+    return Done(job.result_id, catalog.model_document(job.result_id), model.training().labels if model else None)
+
+
+async def run_job(request: Request, kind: Kind, model: type[FitOptions] | type[SelectOptions]) -> Done | Response:
+    """The job's result, or else the 202 to answer with."""
     services, wishes, job_id = services_of(request), Wishes.of(request), new_id("job")
-    with services.endings.watch(job_id) as ended:
+    with services.endings.watch(job_id) as ending:
         async with Intake(request, model) as intake:
-            job_id = await asyncio.to_thread(_submit, job_id, kind, intake, wishes)  # type: ignore[arg-type]
-        request.scope["job_id"] = job_id
+            job_id = request.scope["job_id"] = await asyncio.to_thread(_submit, job_id, kind, intake, wishes)  # type: ignore[arg-type]
         if wishes.patience:
-            job = await _wait(request, job_id, ended, wishes)
+            job = await _wait(request, job_id, ending, wishes)
         else:
             job = await asyncio.to_thread(services.store.queue.get, tenant_of(request), job_id)
+    if isinstance(job, Result):
+        return Done(job.id, job.document, job.labels if isinstance(job, NewModel) else None)
     if job.status in UNFINISHED or not wishes.patience:
         return json_reply(job_document(job), 202, {"Location": f"/jobs/{job.id}", "Retry-After": "1"})
     if job.status == "cancelled":
@@ -175,4 +198,4 @@ async def run_job(request: Request, kind: Kind, model: type[FitOptions] | type[S
         )
     if job.error:
         raise _error_of(job)
-    return job
+    return await asyncio.to_thread(_read_back, catalog_of(request), job)

@@ -56,7 +56,8 @@ class Transport:
             except httpx.TransportError as error:
                 if is_last or not (repeatable or isinstance(error, httpx.ConnectError)):
                     raise NoServerError(
-                        f"No clusterd answers at {self.http.base_url}. Start one with `clusterd serve`, or check the URL."
+                        f"No clusterd answers at {self.http.base_url}. "
+                        "Start one with `clusterd serve`, or check the URL."
                     ) from error
             else:
                 if response.is_success:

@@ -112,7 +112,7 @@ def describe(
     all_sizes: Indices | None = None,
 ) -> Clustering:
     """With `all_sizes`, the rows are a sample of clusters of those sizes."""
-    every, active, unit, weight_unit = tamed
+    every, active, unit, _ = tamed
     centres = _centres(active, found, spec, run)
     rule, labels = Rule(centres, np.empty(0, np.int32), spec.metric, unit, found.prototypes), found.labels
     if active is not every:

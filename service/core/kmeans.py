@@ -45,7 +45,7 @@ class Effort:
 
 EFFORTS: dict[EffortName, Effort] = {
     "fast": Effort(1, 2e7, 10, 0.05, 12, 1 / 512, 1.2, 16, 10**5, 1e-2),
-    "balanced": Effort(2, 6e8, 120, 1, 24, 1 / 64, 3, 60, 10**6, 3e-4),
+    "balanced": Effort(2, 6e8, 100, 1, 24, 1 / 64, 3, 60, 10**6, 3e-4),
     "thorough": Effort(4, 2e10, 1500, 16, 256, 1 / 16, 20, 200, 5 * 10**7, 1e-6),
 }
 SEEDING_ROWS = 16_384

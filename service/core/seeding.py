@@ -31,7 +31,7 @@ class Workspace:
     @classmethod
     def of(cls, points: Points, precision: type[np.floating]) -> "Workspace":
         origin = middle(points.rows)
-        rows = points.rows - origin.astype(points.rows.dtype)
+        rows = points.rows - origin
         unit = float(2.0 ** np.frexp(max(rows.max(), -rows.min()))[1])
         rows = np.multiply(rows, np.float64(1 / unit), out=np.empty(rows.shape, precision), casting="same_kind")
         tiles = tiles_of(rows)

@@ -23,7 +23,7 @@ def _tree(model: Model) -> Neighbours:
 def strangeness(
     model: Model, prepared: Floats, labels: Labels, distances: Doubles, run: Run
 ) -> tuple[Indices, Doubles]:
-    """Each row's group, and its distance. Where clusters are not compact, that is to the nearest kept row, in one group."""
+    """Each row's group and distance. Shapes that are not compact are one group, measured to the nearest kept row."""
     if model.rule.prototypes is None:
         return model.cluster_ids.searchsorted(labels), distances
     return np.zeros(len(labels), np.intp), _tree(model).nearest(prepared, 1, run)[1][:, 0]

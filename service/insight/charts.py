@@ -192,7 +192,8 @@ def _curves(selection: Mapping[str, Any]) -> Figure:
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.set_title(title, fontsize=9)
     figure.suptitle(
-        f"Recommended: k = {chosen} (the band); structure: {selection['structure']}. A ring marks each score's own choice.",
+        f"Recommended: k = {chosen} (the band); structure: {selection['structure']}. "
+        "A ring marks each score's own choice.",
         x=0.01,
         ha="left",
     )

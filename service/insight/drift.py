@@ -20,6 +20,8 @@ from service.tables.rows import Rows
 LARGE_SHIFT = 0.1
 # Distances in training are a little short even after correction, since the fit chose each row's cluster.
 LARGE_DISTANCE_SHIFT = 0.2
+# Rows that lie nearer than before are no cause for alarm; the training rows themselves do.
+FARTHER = 1.03
 FALSE_ALARMS = 1e-3
 MOST_ROWS, MOST_CELLS = 200_000, 20_000_000
 DECILES = np.linspace(0.1, 0.9, 9)
@@ -141,11 +143,13 @@ def _distances(model: Model, groups: Indices, strange: Doubles, judge: _Judge) -
     )[old_groups] + 1e-12
     weights *= weights.sum() / (weights**2).sum()
     test, share = judge.compare_values(old, weights, new, LARGE_DISTANCE_SHIFT), float(np.mean(new > 1))
+    ratio = float(new.mean() / (np.average(old, weights=weights) or 1))
+    test["drifted"] &= ratio > FARTHER
     usual_counts = len(old) * np.array([USUAL_ANOMALIES, 1 - USUAL_ANOMALIES])
     test["drifted"] |= (
         share > MANY_ANOMALIES and judge.compare(usual_counts, len(new) * np.array([share, 1 - share]), 0)["drifted"]
     )
-    return DistanceDrift(ratio=float(new.mean() / (np.average(old, weights=weights) or 1)), anomaly_share=share, **test)
+    return DistanceDrift(ratio=ratio, anomaly_share=share, **test)
 
 
 def drift(model_id: str, model: Model, rows: Rows, run: Run) -> Drift:

@@ -92,7 +92,8 @@ def _translated(old: Model, new: Model, encoded: Floats) -> tuple[Doubles, np.ty
     if not shared.any() or ((is_globe or not new.preparation.named) and old_keys != new_keys):
         raise InvalidInputError(
             "incomparable_models",
-            f"previous_model has the features {listed(old.preparation.names)}, and this fit {listed(new.preparation.names)}. Use the same.",
+            f"previous_model has the features {listed(old.preparation.names)}, and this fit "
+            f"{listed(new.preparation.names)}. Use the same.",
         )
     return np.pad(encoded.astype(np.float64), [(0, 0), (0, 1)])[:, [places.get(key, -1) for key in new_keys]], shared
 

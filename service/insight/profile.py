@@ -79,7 +79,7 @@ def effects_of(model: Model) -> Doubles:
     reach = np.maximum(np.abs(offsets).max(axis=0), 1e-300)
     deviations = np.sqrt(np.average((offsets / reach) ** 2, 0, sample.weights)) * reach
     effects: Doubles = (model.means - np.average(model.means, 0, model.sizes)) / np.where(
-        np.ptp(sample.encoded, axis=0) > 0, deviations, np.inf
+        sample.encoded.max(axis=0) > sample.encoded.min(axis=0), deviations, np.inf
     )
     return effects
 

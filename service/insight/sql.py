@@ -64,7 +64,10 @@ class _Writer:
     def value(self, feature: Feature) -> str:
         """A number feature, or NULL where it is missing."""
         value = f"""CAST(t.{_quoted(feature.name, '"')} AS DOUBLE PRECISION)"""
-        value = f"CASE WHEN {_one_of(self._key(feature), [*NO_NUMBER, *self.model.preparation.markers])} THEN NULL ELSE {value} END"
+        value = (
+            f"CASE WHEN {_one_of(self._key(feature), [*NO_NUMBER, *self.model.preparation.markers])} THEN NULL ELSE "
+            f"{value} END"
+        )
         for code in feature.codes:
             value = f"NULLIF({value}, {self.number(code)})"
         return value
@@ -101,7 +104,8 @@ def to_sql(model: Model, dialect: Dialect, table: str) -> str:
     if rule.prototypes is not None:
         raise not_applicable(
             "SQL form",
-            f"{model.algorithm} labels a row by its nearest stored rows, not by a formula. Use /predict, or export JSON",
+            f"{model.algorithm} labels a row by its nearest stored rows, not by a formula. "
+            "Use /predict, or export JSON",
         )
     if rule.centres.shape[1] > MOST_COLUMNS:
         raise not_applicable(

@@ -41,7 +41,7 @@ def _sample_rows(training: Training, clustering: Clustering) -> Indices:
 
 
 def _trace(clustering: Clustering) -> tuple[Doubles, Doubles]:
-    """Inertias and centres, in the model's units. A step's squared chords are scaled so that the last is the inertia."""
+    """Inertias and centres in the model's units: squared chords are scaled so that the last is its inertia."""
     trace, rule = clustering.found.trace, clustering.rule
     inertias = np.array([step.inertia for step in trace])
     if len(trace) and inertias[-1] > 0 and not clustering.spec.trim:

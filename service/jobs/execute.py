@@ -64,7 +64,8 @@ def start_of(options: ClusteringOptions, training: Training, run: Run) -> Init:
     if centres.shape[1] != len(preparation.features) or any(feature.levels for feature in preparation.features):
         raise InvalidInputError(
             "invalid_option",
-            f"init has {centres.shape[1]} value(s) a centre. It needs a number for each of the {len(preparation.features)} feature(s), and no categories.",
+            f"init has {centres.shape[1]} value(s) a centre. "
+            f"It needs a number for each of the {len(preparation.features)} feature(s), and no categories.",
         )
     return np.asarray(replace(preparation, precision="float64").transform(centres, run), np.float64)
 
@@ -117,6 +118,7 @@ def _stored(
         artifact,
         to_json(document),
         [file[1] for file in seen.label_files],
+        None if options.dataset_id else model.training().labels,
     )
 
 

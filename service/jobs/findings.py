@@ -39,7 +39,8 @@ def evaluation(truth: pl.Series, clustering: Clustering) -> Evaluation:
     if not 0 < len(classes) * (k + 1) <= MOST_CONFUSION_CELLS:
         raise InvalidInputError(
             "invalid_option",
-            f"truth has {len(classes)} distinct classes. Give a class that several rows share, not a measurement or an id.",
+            f"truth has {len(classes)} distinct classes. "
+            "Give a class that several rows share, not a measurement or an id.",
         )
     found = compare(classes.search_sorted(truth).to_numpy().astype(np.int32), clustering.labels[known], k)
     names = classes.to_list()
@@ -73,8 +74,10 @@ def _outlier_notices(training: Training, clustering: Clustering) -> Iterator[Not
     if preparation.metric != "haversine":
         culprit = quoted(preparation.names[int(preparation.by_feature(offsets[extreme] ** 2).sum(axis=0).argmax())])
     message = (
-        f"{len(rows)} extreme row(s) hold {len(extreme)} cluster(s) of their own: {'rows' if training.ids is None else 'ids'} {listed(names)}, "
-        f"mostly through {culprit}. If that is not wanted, correct them, set trim to {max(0.01, np.ceil(100 * len(rows) / n) / 100):g}, or list the column in log_columns."
+        f"{len(rows)} extreme row(s) hold {len(extreme)} cluster(s) of their own: "
+        f"{'rows' if training.ids is None else 'ids'} {listed(names)}, "
+        f"mostly through {culprit}. If that is not wanted, correct them, set trim to "
+        f"{max(0.01, np.ceil(100 * len(rows) / n) / 100):g}, or list the column in log_columns."
     )
     yield Notice(code="outlier_cluster", message=message)
 
@@ -92,7 +95,8 @@ def fit_notices(training: Training, clustering: Clustering) -> Iterator[Notice]:
     if found.fitted_rows:
         yield Notice(
             code="fitted_on_sample",
-            message=f"{spec.algorithm} ran on {found.fitted_rows} rows drawn at random; the others took their nearest row's label.",
+            message=f"{spec.algorithm} ran on {found.fitted_rows} rows drawn at random; "
+            "the others took their nearest row's label.",
         )
     if spec.algorithm in DENSITY and 2 * clustering.sizes.sum() < training.points.n:
         remedy = (
@@ -100,7 +104,8 @@ def fit_notices(training: Training, clustering: Clustering) -> Iterator[Notice]:
         )
         yield Notice(
             code="mostly_noise",
-            message=f"{1 - clustering.sizes.sum() / training.points.n:.0%} of the rows are noise. {remedy}, or use kmeans.",
+            message=f"{1 - clustering.sizes.sum() / training.points.n:.0%} of the rows are noise. "
+            f"{remedy}, or use kmeans.",
         )
     if found.prototypes is None:
         yield from _outlier_notices(training, clustering)
@@ -109,5 +114,8 @@ def fit_notices(training: Training, clustering: Clustering) -> Iterator[Notice]:
         and not spec.is_sized
         and cuts_across_shapes(training.points.rows, clustering.labels, np.random.default_rng(0))
     ):
-        message = "These clusters cut across separate shapes, such as rings, moons or long bands. Try algorithm spectral, or hdbscan if k is unknown."
+        message = (
+            "These clusters cut across separate shapes, such as rings, moons or long bands. "
+            "Try algorithm spectral, or hdbscan if k is unknown."
+        )
         yield Notice(code="not_compact", message=message)

@@ -32,11 +32,20 @@ STRICT = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, frozen=Tru
 
 # What other tools call our options.
 SYNONYMS = {
-    "n_clusters": "k", "num_clusters": "k", "clusters": "k", "centers": "k", "random_state": "seed", "sample_weight": "weights",
-    "X": "data", "rows": "data", "points": "data", "method": "algorithm", "standardize": "scale", "normalize": "scale",
-    "y": "truth", "labels": "truth", "sep": "delimiter", "separator": "delimiter", "model": "model_id", "dataset": "dataset_id",
-    "min_k": "k_min", "max_k": "k_max", "distance": "metric",
-}  # fmt: skip
+    "k": "n_clusters num_clusters clusters centers",
+    "seed": "random_state",
+    "weights": "sample_weight",
+    "data": "X rows points",
+    "algorithm": "method",
+    "metric": "distance",
+    "scale": "standardize normalize",
+    "truth": "y labels",
+    "delimiter": "sep separator",
+    "model_id": "model",
+    "dataset_id": "dataset",
+    "k_min": "min_k",
+    "k_max": "max_k",
+}
 
 
 _CENTROIDS, _SEARCHES = {"kmeans", "lloyd"}, {"kmeans", "lloyd", "bisecting", "kmedoids"}
@@ -147,7 +156,8 @@ class ClusteringOptions(RowsOptions):
         for option in sorted(self.model_fields_set):
             if not self.applies(option) and getattr(self, option) not in (None, "auto"):
                 raise ValueError(
-                    f"{option} does not apply to {self.algorithm}, only to {', '.join(sorted(APPLIES_TO[option]))}. Remove it"
+                    f"{option} does not apply to {self.algorithm}, only to "
+                    f"{', '.join(sorted(APPLIES_TO[option]))}. Remove it"
                 )
         if self.metric == "manhattan" and self.algorithm not in ("kmedoids", *DENSITY):
             raise ValueError(f"metric manhattan does not apply to {self.algorithm}. Use kmedoids, dbscan or hdbscan")
@@ -259,9 +269,8 @@ Options = TypeVar("Options", bound=BaseModel)
 
 def _unknown(name: str, model: type[BaseModel]) -> InvalidInputError:
     known = [*model.model_fields, *(["data", "columns", "index"] if issubclass(model, FileOptions) else [])]
-    close = [
-        option for option in [SYNONYMS.get(name), *get_close_matches(name.lower()[:50], known, 1)] if option in known
-    ]
+    meant = [option for option, others in SYNONYMS.items() if name in others.split()]
+    close = [option for option in [*meant, *get_close_matches(name.lower()[:50], known, 1)] if option in known]
     hint = f"Did you mean {close[0]}?" if close else "/docs lists this route's options."
     return InvalidInputError("unknown_option", f"Unknown option {quoted(name)}. {hint}")
 

@@ -24,10 +24,14 @@ SWEEP_SECONDS = 600
 
 
 class Pool:
-    """`on_end` is called with a job's id when this pool is done with it."""
+    """`on_end` is called with a job's id when this pool is done with it, and its result if that was recorded."""
 
     def __init__(
-        self, store: Store, crew: Crew, settings: Settings, on_end: Callable[[str], None] = lambda job_id: None
+        self,
+        store: Store,
+        crew: Crew,
+        settings: Settings,
+        on_end: Callable[[str, Result | None], None] = lambda *_: None,
     ) -> None:
         self._store, self._settings, self._on_end = store, settings, on_end
         self._lanes: dict[Lane, list[Worker]] = {"small": crew.small, "large": crew.large}
@@ -81,10 +85,10 @@ class Pool:
 
     def _carry_out(self, claim: Claim, worker: Worker) -> None:
         self._busy.add(worker)
-        started = time.monotonic()
+        started, result = time.monotonic(), None
         try:
             with logs.context(job_id=claim.id):
-                ending = self._attempt(claim, worker)
+                ending, result = self._attempt(claim, worker)
                 log.info(
                     "Job %s",
                     ending,
@@ -98,9 +102,9 @@ class Pool:
                 )
         finally:
             self._busy.discard(worker)
-            self._on_end(claim.id)
+            self._on_end(claim.id, result)
 
-    def _attempt(self, claim: Claim, worker: Worker) -> str:
+    def _attempt(self, claim: Claim, worker: Worker) -> tuple[str, Result | None]:
         queue, blobs = self._store.queue, self._store.blobs
         outcome: Result | ClusterdError
         try:
@@ -117,10 +121,10 @@ class Pool:
             )
         except (WorkerDiedError, StoppedError) as error:
             queue.release(claim, crashed=isinstance(error, WorkerDiedError))
-            return "crashed" if isinstance(error, WorkerDiedError) else "stopped"
+            return "crashed" if isinstance(error, WorkerDiedError) else "stopped", None
         except ClusterdError as error:
             if error.code in ("database_unavailable", "storage_unavailable"):
-                return "postponed"  # its lease will lapse, and it will be claimed again
+                return "postponed", None  # its lease will lapse, and it will be claimed again
             outcome = error
         try:
             recorded = self._finish(claim, outcome)
@@ -130,7 +134,9 @@ class Pool:
             recorded = self._finish(claim, outcome)
         if recorded is False:
             self._discard(outcome)
-        return "lost" if not recorded else "failed" if isinstance(outcome, ClusterdError) else "succeeded"
+        if not recorded or isinstance(outcome, ClusterdError):
+            return "failed" if recorded else "lost", None
+        return "succeeded", outcome
 
     def _discard(self, outcome: Result | ClusterdError) -> None:
         if isinstance(outcome, NewModel):

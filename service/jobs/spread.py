@@ -54,7 +54,8 @@ class Spread:
         )
         note = Notice(
             code="judged_on_sample",
-            message=f"Column roles, levels, medians, scores and the counts in warnings come from {len(self.rows)} of the rows.",
+            message=f"Column roles, levels, medians, scores and the counts in warnings come from {len(self.rows)} of "
+            "the rows.",
         )
         self.training: Training = training._replace(notices=training.notices + [note] * (len(self.rows) < self.n))
         self.labelled: list[Labelled] = []
@@ -143,5 +144,6 @@ def connected(address: str) -> Iterator[Client]:
         except KilledWorker:
             raise TooLargeError(
                 "out_of_memory",
-                "A part killed every Dask worker that loaded it. Upload smaller parts, or give the workers more memory.",
+                "A part killed every Dask worker that loaded it. "
+                "Upload smaller parts, or give the workers more memory.",
             ) from None

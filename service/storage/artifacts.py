@@ -41,7 +41,8 @@ def load(blobs: Blobs, ref: ArtifactRef) -> dict[str, Any]:
     if hashlib.sha256(data).hexdigest() != ref.sha256:
         raise InternalError(
             "artifact_damaged",
-            f"The model's artifact, {ref.key}, is damaged or missing. Restore it from a backup, or fit the model again.",
+            f"The model's artifact, {ref.key}, is damaged or missing. "
+            "Restore it from a backup, or fit the model again.",
         )
     content: dict[str, Any] = joblib.load(io.BytesIO(data))
     if content.pop("version") > FORMAT_VERSION:

@@ -19,6 +19,15 @@ Record = sa.Row[*tuple[Any, ...]]
 Page = tuple[Sequence[Record], str | None]
 
 _ARTIFACT = models.c.artifact_key, models.c.artifact_sha256, models.c.artifact_size
+# Built once: building a statement takes longer than running it.
+_TARGET = sa.select(aliases.c.model_id).where(
+    aliases.c.tenant == sa.bindparam("owner"), aliases.c.name == sa.bindparam("named")
+)
+_IS_MODEL = (models.c.tenant == sa.bindparam("owner")) & (
+    models.c.id == sa.func.coalesce(_TARGET.scalar_subquery(), sa.bindparam("named"))
+)
+_HEAD = sa.select(models.c.id, *_ARTIFACT, models.c.label_keys, models.c.cluster_names).where(_IS_MODEL)
+_DOCUMENT = sa.select(models.c.id, models.c.document).where(_IS_MODEL)
 
 
 def not_found(what: str, key: str) -> NotFoundError:
@@ -72,14 +81,9 @@ class Catalog:
     blobs: Blobs
     tenant: str
 
-    def _is_model(self, name: str) -> sa.ColumnElement[bool]:
+    def _model(self, connection: sa.Connection, query: sa.Executable, name: str) -> Record:
         """`name` is an id or an alias."""
-        target = (
-            sa.select(aliases.c.model_id)
-            .where(aliases.c.tenant == self.tenant, aliases.c.name == name)
-            .scalar_subquery()
-        )
-        return (models.c.tenant == self.tenant) & (models.c.id == sa.func.coalesce(target, name))
+        return one(connection, query, "model", name, {"owner": self.tenant, "named": name})
 
     def _owns(self, table: sa.Table, key: str) -> sa.ColumnElement[bool]:
         return (table.c.tenant == self.tenant) & (table.c.id == key)
@@ -89,13 +93,13 @@ class Catalog:
             return one(connection, query, what, key)
 
     def model_head(self, name: str) -> ModelHead:
-        found = self._read(
-            sa.select(models.c.id, models.c.cluster_names, *_ARTIFACT).where(self._is_model(name)), "model", name
-        )
-        return ModelHead(found.id, dict(found.cluster_names), ArtifactRef(*found[2:]))
+        with self.database.reading() as connection:
+            found = self._model(connection, _HEAD, name)
+        return ModelHead(found.id, dict(found.cluster_names), ArtifactRef(*found[1:4]))
 
     def model_document(self, name: str) -> bytes:
-        return bytes(self._read(sa.select(models.c.document).where(self._is_model(name)), "model", name).document)
+        with self.database.reading() as connection:
+            return bytes(self._model(connection, _DOCUMENT, name).document)
 
     def models(self, limit: int, cursor: str | None) -> Page:
         return page(
@@ -113,12 +117,7 @@ class Catalog:
     def rename_model(self, name: str, edit: Callable[[bytes], tuple[bytes, dict[str, Any], dict[int, str]]]) -> bytes:
         """`edit` turns the document into a new one, with its summary and cluster names."""
         with self.database.writing() as connection:
-            found = one(
-                connection,
-                sa.select(models.c.id, models.c.document).where(self._is_model(name)).with_for_update(),
-                "model",
-                name,
-            )
+            found = self._model(connection, _DOCUMENT.with_for_update(), name)
             document, summary, names = edit(bytes(found.document))
             connection.execute(
                 models.update()
@@ -129,12 +128,7 @@ class Catalog:
 
     def delete_model(self, name: str) -> ArtifactRef:
         with self.database.writing() as connection:
-            found = one(
-                connection,
-                sa.select(models.c.id, *_ARTIFACT, models.c.label_keys).where(self._is_model(name)).with_for_update(),
-                "model",
-                name,
-            )
+            found = self._model(connection, _HEAD.with_for_update(), name)
             if users := connection.scalars(sa.select(aliases.c.name).where(aliases.c.model_id == found.id)).all():
                 raise ConflictError(
                     "model_in_use",
@@ -169,9 +163,7 @@ class Catalog:
 
     def set_alias(self, name: str, model: str) -> Record:
         with self.database.writing() as connection:
-            target = one(
-                connection, sa.select(models.c.id).where(self._is_model(model)).with_for_update(), "model", model
-            ).id
+            target = self._model(connection, _HEAD.with_for_update(), model).id
             previous = sa.case((aliases.c.model_id == target, aliases.c.previous_model_id), else_=aliases.c.model_id)
             changes = {"model_id": target, "updated_at": timestamp()}
             insert = self.database.upsert(aliases).values(tenant=self.tenant, name=name, **changes)

@@ -32,7 +32,7 @@ def _copy_file(source: Store, target: Store, key: str) -> None:
 
 
 def copy_store(source: Store, target: Store) -> Counter[str]:
-    """Counts the rows by table. The source may be in use. What the target has already stays, so this can be repeated."""
+    """Counts the rows copied. The source may be in use; what the target has already stays, so this can be repeated."""
     copied: Counter[str] = Counter()
     for table, record in _snapshot(source.database):
         values = dict(record._mapping) | ({"status": "queued"} if table is jobs and record.status == "running" else {})

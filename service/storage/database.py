@@ -16,7 +16,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from service.errors import UnavailableError
 from service.storage.schema import installation
 
-SQLITE_PRAGMAS = ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON", "journal_size_limit=0")
+SQLITE_PRAGMAS = ("journal_mode=WAL", "foreign_keys=ON", "secure_delete=ON", "journal_size_limit=67108864")
 MIGRATION_LOCK = 0xC1057E2D
 
 
@@ -62,9 +62,11 @@ class Database:
             ) from error
 
     @contextmanager
-    def writing(self) -> Iterator[sa.Connection]:
+    def writing(self, *, durably: bool = True) -> Iterator[sa.Connection]:
+        """On SQLite, a write not made `durably` outlives any process, but may be undone by a power cut."""
         with self._one_writer, self.reading() as connection:
             if self.is_embedded:
+                connection.exec_driver_sql(f"PRAGMA synchronous={'FULL' if durably else 'NORMAL'}")
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
             connection.commit()

@@ -30,13 +30,15 @@ UNFINISHED: tuple[Status, ...] = ("queued", "running")
 MOST_CRASHES = 3
 CRASHED = InternalError(
     "job_crashed",
-    f"The job's worker died {MOST_CRASHES} times, most likely for lack of memory. Send fewer rows, or give the server more.",
+    f"The job's worker died {MOST_CRASHES} times, most likely for lack of memory. "
+    "Send fewer rows, or give the server more.",
 )
 
 _VISIBLE = [column for column in jobs.c if column.name not in ("rows", "options")]
 # Statements on a small fit's path are built once: building one takes longer than running it.
-_UNFINISHED_COUNT = sa.select(sa.func.count()).where(
-    jobs.c.tenant == sa.bindparam("owner"), jobs.c.status.in_(UNFINISHED)
+# It scans the unfinished jobs, which are few; an index on the tenant would lead it through all finished ones.
+_UNFINISHED_COUNT = sa.select(sa.func.count().filter(jobs.c.tenant == sa.bindparam("owner"))).where(
+    jobs.c.status.in_(UNFINISHED)
 )
 _OLDEST = (
     sa.select(jobs.c.id)
@@ -101,7 +103,7 @@ class Queue:
     most_unfinished: int
     lease_seconds: float
 
-    def submit(self, job: NewJob) -> str:
+    def submit(self, job: NewJob, *, durably: bool = True) -> str:
         """Returns the job's id, which is an earlier job's if this repeats its idempotency key."""
         values = job._asdict() | {
             "status": "queued",
@@ -111,13 +113,14 @@ class Queue:
             "crashes": 0,
         }
         try:
-            with self.database.writing() as connection:
+            with self.database.writing(durably=durably) as connection:
                 if earlier := self._repeated(connection, job):
                     return earlier
                 if connection.execute(_UNFINISHED_COUNT, {"owner": job.tenant}).scalar_one() >= self.most_unfinished:
                     raise BusyError(
                         "queue_full",
-                        f"{self.most_unfinished} of your jobs are waiting or running, which is the limit. Try again when some have ended.",
+                        f"{self.most_unfinished} of your jobs are waiting or running, which is the limit. "
+                        "Try again when some have ended.",
                     )
                 if job.dataset_id:  # holds off a delete, which refuses once this job is there
                     one(
@@ -155,10 +158,10 @@ class Queue:
     def counts(self) -> dict[Status, int]:
         with self.database.reading() as connection:
             counted = connection.execute(sa.select(jobs.c.status, sa.func.count()).group_by(jobs.c.status)).all()
-        return dict.fromkeys(get_args(Status), 0) | {status: count for status, count in counted}
+        return dict.fromkeys(get_args(Status), 0) | {row[0]: row[1] for row in counted}
 
     def claim(self, lane: Lane) -> Claim | None:
-        with self.database.writing() as connection:
+        with self.database.writing(durably=False) as connection:
             claimed = connection.execute(
                 _CLAIM, {"in_lane": lane, "lease_until": time.time() + self.lease_seconds}
             ).first()
@@ -166,7 +169,7 @@ class Queue:
 
     def heartbeat(self, claim: Claim, progress: float) -> bool:
         """Renews the lease. False if the job was cancelled, or is no longer this worker's."""
-        with self.database.writing() as connection:
+        with self.database.writing(durably=False) as connection:
             return bool(
                 connection.execute(
                     _FENCED, claim.fence | {"progress": progress, "lease_until": time.time() + self.lease_seconds}

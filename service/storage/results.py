@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from service.core.arrays import Labels
 from service.storage.artifacts import ArtifactRef
 
 
@@ -21,6 +22,7 @@ class NewModel(NamedTuple):
     artifact: ArtifactRef
     document: bytes
     label_keys: Sequence[str] = ()  # of a fit on Dask, whose labels are in a file for each part
+    labels: Labels | None = None  # for a caller who sent the rows, and may be waiting
 
 
 class NewSelection(NamedTuple):

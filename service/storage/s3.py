@@ -31,7 +31,8 @@ class S3Blobs(Blobs):
         except BaseError as error:
             raise UnavailableError(
                 "storage_unavailable",
-                "The file store does not answer, or refuses us. Try again; check CLUSTERD_BLOB_URL and the AWS_* variables.",
+                "The file store does not answer, or refuses us. Try again; "
+                "check CLUSTERD_BLOB_URL and the AWS_* variables.",
             ) from error
 
     def create(self) -> None:

@@ -1,5 +1,6 @@
 """What text cells mean: numbers as people write them, missing cells, dates."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 import polars as pl
@@ -9,16 +10,15 @@ from service.tables.rows import DecimalMark, Table, place, require_size, unique_
 
 # Missing in any column; and missing among numbers only, since "none" or "-" can be a category's level.
 BLANKS = ["", "na", "n/a", "#n/a", "<na>", "nan", "null", "(null)", "\\n"]
-NO_NUMBER = [*BLANKS, "none", "nil", "-", "--", "—", "–", "?", ".", "n.a.", "missing", "#div/0!", "#value!", "#num!"]  # noqa: RUF001
+NO_NUMBER = [*BLANKS, "none", "nil", "-", "--", "—", "–", "?", ".", "n.a.", "missing", "#div/0!", "#value!", "#num!"]
 PROBE_CELLS = 400
 STRAY_REMEDY = "The column holds numbers: correct the cell, list it in missing_values, or name the features to use."
 
 _CURRENCY = r"\p{Sc}|US\$|R\$|元|USD|EUR|GBP|CHF|CNY|RMB|JPY|INR"
 _DRESSING = rf"^(?:{_CURRENCY})\s*|\s*(?:{_CURRENCY}|%)$"
-_NUMBER = {
-    mark: rf"^[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group}\s'’]\d{{2,3}})*[{group}\s'’]\d{{3}})(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?$"  # noqa: RUF001
-    for mark, group in [(".", ","), (",", ".")]
-}
+_GROUPED = r"[1-9]\d{0,2}(?:[GROUP\s'’]\d{2,3})*[GROUP\s'’]\d{3}"  # by threes, or as in India
+_ANY_NUMBER = rf"^[+-]?(?:(?:\d+|{_GROUPED})(?:[MARK]\d*)?|[MARK]\d+)(?:[eE][+-]?\d+)?$"
+_NUMBER = {mark: _ANY_NUMBER.replace("MARK", mark).replace("GROUP", group) for mark, group in [(".", ","), (",", ".")]}
 _CODE = r"^0\d+$|^\d{19,}$"  # leading zeros, or more digits than a number holds
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?"
 _DAY = (
@@ -43,7 +43,7 @@ def _probe(text: pl.Series) -> pl.Series:
 
 def _bare(text: pl.Series) -> pl.Series:
     """Without currency and percent signs, and with an accountant's or a typesetter's minus made plain."""
-    plain = text.str.normalize("NFKC").str.replace(r"^\((.*)\)$|^[−–-]\s*(.*)$|^(.*\d)-$", "-$1$2$3")  # noqa: RUF001
+    plain = text.str.normalize("NFKC").str.replace(r"^\((.*)\)$|^[−–-]\s*(.*)$|^(.*\d)-$", "-$1$2$3")
     return plain.str.replace(rf"^([+-])(?:{_CURRENCY})\s*", "$1").str.replace_all(_DRESSING, "")
 
 
@@ -109,9 +109,10 @@ def to_numbers(text: pl.Series, decimal: DecimalMark | None, remedy: str = STRAY
     if (clashes := ~bare.str.contains(_NUMBER[mark or "."]) & bare.str.contains(r"\d")).any():
         raise InvalidInputError(
             "ambiguous_number",
-            f"{_first(clashes, text)} is not written like the other numbers, whose decimal mark is {mark!r}. Correct it.",
+            f"{_first(clashes, text)} is not written like the other numbers, whose decimal mark is {mark!r}. "
+            "Correct it.",
         )
-    digits = bare.str.replace_all(rf"[{'.' if mark == ',' else ','}\s'’]", "")  # noqa: RUF001
+    digits = bare.str.replace_all(rf"[{'.' if mark == ',' else ','}\s'’]", "")
     return digits.str.replace(",", ".", literal=True).cast(pl.Float64)
 
 
@@ -192,5 +193,5 @@ def typed_table(
     dots_are_decimal = decimal == "." or (decimal is None and not dots_may_group)
     texts |= {text.name: _typed(text, decimal, dots_are_decimal) for text in numeric}
     typed = (texts.get(column.name, column) for column in stored)
-    frame = pl.DataFrame([c.fill_nan(None) if c.dtype == pl.Float64 and c.is_nan().any() else c for c in typed])
+    frame = pl.DataFrame([c.fill_nan(None) if c.dtype == pl.Float64 and math.isnan(c.sum()) else c for c in typed])
     return Table(frame, decimal, tuple(notices))

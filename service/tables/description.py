@@ -65,9 +65,16 @@ def _summarise_numbers(values: Floats) -> ColumnSummary:
         values > np.float64(q3 + FENCE * (q3 - q1))
     )
     return ColumnSummary(
-        min=low, q1=q1, median=median, q3=q3, max=high,
-        mean=median + mean * span, std=variance**0.5 * span, skew=third / variance**1.5 if variance else 0.0, outliers=int(outliers),
-    )  # fmt: skip
+        min=low,
+        q1=q1,
+        median=median,
+        q3=q3,
+        max=high,
+        mean=median + mean * span,
+        std=variance**0.5 * span,
+        skew=third / variance**1.5 if variance else 0.0,
+        outliers=int(outliers),
+    )
 
 
 def _describe_column(table: Table, position: int) -> Column:
@@ -113,9 +120,16 @@ def _merge_numbers(one: ColumnSummary, n: int, other: ColumnSummary, m: int) -> 
     variance = float(shares @ (spreads**2 + shifts**2))
     third = float(shares @ (skews * spreads**3 + 3 * shifts * spreads**2 + shifts**3))
     return ColumnSummary(
-        min=low, q1=float(shares @ q1), median=float(shares @ median), q3=float(shares @ q3), max=high, mean=float(shares @ means),
-        std=variance**0.5 * span, skew=third / variance**1.5 if variance else 0.0, outliers=one["outliers"] + other["outliers"],
-    )  # fmt: skip
+        min=low,
+        q1=float(shares @ q1),
+        median=float(shares @ median),
+        q3=float(shares @ q3),
+        max=high,
+        mean=float(shares @ means),
+        std=variance**0.5 * span,
+        skew=third / variance**1.5 if variance else 0.0,
+        outliers=one["outliers"] + other["outliers"],
+    )
 
 
 def _merge_text(one: ColumnSummary, other: ColumnSummary) -> ColumnSummary:

@@ -130,7 +130,8 @@ def encode(
     if absent := [feature.name for feature in features if name_key(feature.name) not in by_key]:
         raise InvalidInputError(
             "missing_feature",
-            f"The model needs {listed(absent)}, which these rows lack. Their columns are {listed(table.frame.columns)}.",
+            f"The model needs {listed(absent)}, which these rows lack. "
+            f"Their columns are {listed(table.frame.columns)}.",
         )
     columns = [by_key[name_key(feature.name)] for feature in features]
     cells = [read_cells(feature, column, markers, decimal) for feature, column in zip(features, columns, strict=True)]
@@ -146,7 +147,10 @@ def encode(
     for feature, column, (values, is_missing) in zip(features, columns, cells, strict=True):
         if feature.levels and (unseen := (values < 0) & ~is_missing).any():
             levels = as_text(column).filter(unseen).unique(maintain_order=True).to_list()
-            message = f"{unseen.sum()} row(s) have a level of {quoted(feature.name)} that the model has not seen ({listed(levels, 3)}), and count as none of its levels."
+            message = (
+                f"{unseen.sum()} row(s) have a level of {quoted(feature.name)} that the model has not seen "
+                f"({listed(levels, 3)}), and count as none of its levels."
+            )
             notices.append(Notice(code="unseen_level", message=message))
     if gaps and missing == "drop":
         kept = np.flatnonzero(~np.logical_or.reduce([c.missing for c in cells]))
@@ -154,14 +158,16 @@ def encode(
         notices.append(
             Notice(
                 code="rows_dropped",
-                message=f"Dropped {len(table) - len(kept)} row(s) with missing cells ({_counted(gaps)}); their label is null.",
+                message=f"Dropped {len(table) - len(kept)} row(s) with missing cells ({_counted(gaps)}); "
+                "their label is null.",
             )
         )
     elif gaps:
         notices.append(
             Notice(
                 code="imputed",
-                message=f"Filled {sum(gaps.values())} missing cell(s) with the median, or a level of their own: {_counted(gaps)}.",
+                message=f"Filled {sum(gaps.values())} missing cell(s) with the median, or a level of their own: "
+                f"{_counted(gaps)}.",
             )
         )
     return Encoded(_matrix(features, cells, run), kept, notices)

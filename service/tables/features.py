@@ -57,7 +57,10 @@ def _code_notices(numbers: dict[str, Doubles], codes: dict[str, list[float]]) ->
     for code in sorted({code for found in codes.values() for code in found}):
         counts = {name: np.count_nonzero(numbers[name] == code) for name in codes if code in codes[name]}
         where = listed([name for name, count in counts.items() if count])
-        message = f"Read {code:g} as missing in {sum(counts.values())} cell(s) of {where}: it repeats far outside the other values. Set missing_values to override."
+        message = (
+            f"Read {code:g} as missing in {sum(counts.values())} cell(s) of {where}: "
+            "it repeats far outside the other values. Set missing_values to override."
+        )
         notices.append(Notice(code="missing_marker", message=message))
     return notices
 
@@ -127,7 +130,8 @@ def choose_features(
             if feature.width > MOST_NAMED_LEVELS:
                 raise InvalidInputError(
                     "unusable_feature",
-                    f"Column {quoted(name)} has {feature.width} levels; the limit is {MOST_NAMED_LEVELS}. Group them, or leave it out.",
+                    f"Column {quoted(name)} has {feature.width} levels; the limit is {MOST_NAMED_LEVELS}. "
+                    "Group them, or leave it out.",
                 )
             if named is None and frame[name].null_count() > MOSTLY_MISSING * len(table):
                 reasons[name] = "mostly missing"

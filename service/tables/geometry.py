@@ -22,7 +22,8 @@ def coordinate_columns(columns: Sequence[str], named: bool) -> list[str]:
     if len(set(pair)) != 2:
         raise InvalidInputError(
             "invalid_option",
-            f"haversine needs one latitude and one longitude, but the columns are {listed(columns)}. Name the two in features, latitude first.",
+            f"haversine needs one latitude and one longitude, but the columns are {listed(columns)}. "
+            "Name the two in features, latitude first.",
         )
     return pair
 
@@ -63,6 +64,7 @@ def directions(rows: Floats, out: Floats, kept: Indices | None, run: Run) -> Flo
     if is_zero.any():
         raise InvalidInputError(
             "zero_vector",
-            f"A zero vector has no direction, so no cosine: row {listed(_row_numbers(is_zero, kept))} (rows count from 0). Remove such rows.",
+            "A zero vector has no direction, so no cosine: "
+            f"row {listed(_row_numbers(is_zero, kept))} (rows count from 0). Remove such rows.",
         )
     return out

@@ -76,7 +76,8 @@ class Preparation:
         if width != len(self.features):
             raise InvalidInputError(
                 "wrong_column_count",
-                f"The model has {len(self.features)} feature(s), but these rows have {width} column(s). Send {listed(self.names)}, in that order.",
+                f"The model has {len(self.features)} feature(s), but these rows have {width} column(s). "
+                f"Send {listed(self.names)}, in that order.",
             )
 
     def transform(self, encoded: Floats, run: Run, kept: Indices | None = None, *, in_place: bool = False) -> Floats:

@@ -124,7 +124,8 @@ def _feature_weights(features: Sequence[Feature], recipe: Recipe) -> Doubles:
         if len(asked) != len(names):
             raise InvalidInputError(
                 "invalid_option",
-                f"feature_weights has {len(asked)} values for {len(names)} features. Give one each, or give them by name.",
+                f"feature_weights has {len(asked)} values for {len(names)} features. "
+                "Give one each, or give them by name.",
             )
         asked = dict(zip(names, asked, strict=True))
     if unused := [name for name in asked if name not in names]:
@@ -169,7 +170,10 @@ def _dominance(preparation: Preparation, points: Points) -> list[Notice]:
     if np.count_nonzero(shares) < 2 or shares.max() < DOMINANT_SHARE:
         return []
     name = quoted(preparation.names[int(shares.argmax())])
-    message = f"Column {name} makes up {shares.max():.1%} of the distance between rows, so the others hardly count. If they should, set scale to standard."
+    message = (
+        f"Column {name} makes up {shares.max():.1%} of the distance between rows, so the others hardly count. "
+        "If they should, set scale to standard."
+    )
     return [Notice(code="dominant_column", message=message)]
 
 

@@ -163,3 +163,9 @@ def test_drift_follows_shapes_that_are_not_compact(server):
         for noise in (0.05, 0.15)
     ]
     assert verdicts == ["stable", "drifted"]
+
+
+@pytest.mark.parametrize("options", [{"k": 2}, {"algorithm": "dbscan"}], ids=str)
+def test_the_training_rows_themselves_have_not_drifted(server, options):
+    rows = np.random.default_rng(0).integers(8, size=(400, 2))
+    assert ok(server.send(f"/models/{server.fit(rows, **options)['id']}/drift", rows))["verdict"] == "stable"

@@ -6,6 +6,7 @@ from functools import partial
 import kmedoids
 import numpy as np
 from dbscan import DBSCAN as parallel_dbscan
+from faiss.contrib.e_means import NumpyEmeans
 from k_means_constrained import KMeansConstrained
 from PIL import Image
 from sklearn.cluster import DBSCAN, KMeans
@@ -60,6 +61,19 @@ def speeds(bench):
         5,
         model["inertia"] / peer.inertia_ - 1,
     )
+
+    for n, d, k in [(200_000, 32, 96), (50_000, 768, 256)]:
+        rows = mixture(n, d, k)
+
+        def spherical(rows=rows, k=k):
+            units = rows / np.linalg.norm(rows, axis=1, keepdims=True)
+            return units, NumpyEmeans(rows.shape[1], k, spherical=True).train(units)[0]
+
+        (theirs, (units, centres)), (ours, model) = timed(spherical, 3), fitted(rows, k=k, metric="cosine")
+        cost = (1 - (units @ centres.T / np.linalg.norm(centres, axis=1)).max(axis=1)).sum(dtype=float)
+        compare(
+            bench, f"cosine {n:,} x {d}, k={k} (2x)", "e-means, spherical", theirs, ours, 2, model["inertia"] / cost - 1
+        )
 
     bench.table("Large inputs", "fit", "time")
     seconds = fitted(mixture(1_000_000, 8, 10), algorithm="kmedoids", k=10)[0]

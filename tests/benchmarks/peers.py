@@ -17,7 +17,7 @@ from tests.benchmarks.measuring import RUN, SHAPES, mixture, ms, shape_name, tim
 
 SEEDS = range(5)
 # A peer that takes this long is far from the fastest, and runs for one seed only.
-SLOW_SECONDS = 3
+SLOW_SECONDS = 2
 BETWEEN = [(700_000, 4, 40), (250_000, 24, 30), (120_000, 48, 160), (70_000, 300, 128)]
 REAL_K = {"letter": (26, 100), "skin": (16, 64), "mnist_5k": (10, 100), "glove_twitter_25d": (20, 100)}
 
@@ -77,7 +77,10 @@ def workloads(bench):
 
 
 def run(bench):
-    title = "balanced against the fastest good peer (2x, inertia within +0.1%; in the core, and 0.1 s over HTTP, under 0.1 s)"
+    title = (
+        "balanced against the fastest good peer (2x, inertia within +0.1%; "
+        "in the core, and 0.1 s over HTTP, under 0.1 s)"
+    )
     bench.table(title, "data", "peer", "its time", "core", "ratio", "HTTP", "ratio", "inertia")
     against_faiss = []
     for name, rows, k in workloads(bench):

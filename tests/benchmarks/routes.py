@@ -122,9 +122,10 @@ def run(bench):
         bench.row(
             name, ms(usual), ms(large), f"{large / usual:.1f}x", f"{memory[name] / 1e6:.0f} MB", met=large <= 15 * usual
         )
+    _with_many_models(bench)
 
 
-def with_many_models(bench):
+def _with_many_models(bench):
     server = bench.server
     export = server.get(f"/models/{server.fit([1, 2, 9], k=2)['id']}/export").content
     for _ in range(STORED_MODELS):

@@ -49,7 +49,8 @@ def wrk(url, document, connections=16, seconds=5):
     """Requests a second, and the 99th percentile in seconds."""
     with tempfile.NamedTemporaryFile("w", suffix=".lua") as script:
         script.write(
-            f"wrk.method='POST'; wrk.headers['Content-Type']='application/json'; wrk.body=[==[{json.dumps(document)}]==]"
+            "wrk.method='POST'; wrk.headers['Content-Type']='application/json'; "
+            f"wrk.body=[==[{json.dumps(document)}]==]"
         )
         script.flush()
         command = [
@@ -132,6 +133,15 @@ def run(bench):
             f"{ours / theirs:.1f}x",
             met=ours / theirs >= 5,
         )
+
+    flagged = wrk(server.url, one_row[1] | {"include": ["anomaly"]})[0]
+    bench.row(
+        "the same with anomalies (within 20%)",
+        "",
+        f"{flagged:,.0f}",
+        f"{flagged / ours - 1:+.0%}",
+        met=flagged >= 0.8 * ours,
+    )
 
     body, seconds = json.dumps({"data": mixture(150, 4, 3).round(2).tolist(), "k": 3}).encode(), []
     for _ in range(100):

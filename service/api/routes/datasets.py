@@ -38,9 +38,14 @@ class Dataset(TypedDict):
 def _document(record: Record) -> Dataset:
     rows: StoredRows = record.rows
     return Dataset(
-        id=record.id, name=record.name, created_at=record.created_at, n_rows=sum(rows["sizes"]), n_parts=record.n_parts,
-        columns=record.columns, warnings=rows["notices"],
-    )  # fmt: skip
+        id=record.id,
+        name=record.name,
+        created_at=record.created_at,
+        n_rows=sum(rows["sizes"]),
+        n_parts=record.n_parts,
+        columns=record.columns,
+        warnings=rows["notices"],
+    )
 
 
 async def _store(intake: Intake[Options], record: Callable[[StoredRows, list[Column]], Record]) -> Response:

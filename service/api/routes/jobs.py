@@ -10,7 +10,7 @@ from fastapi.sse import KEEPALIVE_COMMENT, EventSourceResponse, format_sse_event
 from service.api.problems import declared
 from service.api.replies import Cursor, Limit, Page, json_reply
 from service.api.services import Services, services_of, tenant_of
-from service.api.waiting import POLL_SECONDS, Job, job_document, next_look
+from service.api.waiting import POLL_SECONDS, Job, job_document, pause
 from service.errors import ClusterdError
 from service.jobs.documents import to_json
 from service.storage.catalog import Record
@@ -52,7 +52,8 @@ async def _events(services: Services, job: Record) -> AsyncIterator[bytes]:
             if job.status not in UNFINISHED or services.is_closing:
                 return
             try:
-                job = await next_look(services, job.tenant, job.id, ended, POLL_SECONDS)
+                await pause(ended, POLL_SECONDS)
+                job = await asyncio.to_thread(services.store.queue.get, job.tenant, job.id)
             except ClusterdError:  # the stream ends early, and its reader asks again
                 return
 

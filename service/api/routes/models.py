@@ -11,7 +11,7 @@ from service.api.openapi import ACCEPTED, FILES, takes_json, takes_rows
 from service.api.problems import declared
 from service.api.replies import Cursor, Limit, Page, file_reply, json_reply
 from service.api.rows import small_json
-from service.api.services import Owned, catalog_of, services_of, tenant_of
+from service.api.services import Owned, services_of, tenant_of
 from service.api.waiting import run_job
 from service.insight.model import Model
 from service.jobs.documents import ModelDocument, ModelSummary, to_json
@@ -19,8 +19,6 @@ from service.jobs.labels import count_rows, label_frames, labels_page
 from service.jobs.options import FitOptions
 from service.jobs.predicting import json_labels
 from service.jobs.renaming import Renaming, renamed
-from service.storage import artifacts
-from service.storage.catalog import Catalog, Record
 from service.storage.results import ModelHead
 from service.tables.output import FileFormat, as_file
 
@@ -28,7 +26,7 @@ router = APIRouter(prefix="/models", tags=["models"])
 
 
 class LabelsPage(TypedDict):
-    """Training rows from `offset` on, in input order. Rows without ids are numbered. `names` is there once clusters have any."""
+    """Rows from `offset` on, in input order; those without ids are numbered. `names` comes once clusters have any."""
 
     model_id: str
     n_rows: int
@@ -46,14 +44,6 @@ async def loaded(request: Request, model_id: str) -> tuple[ModelHead, Model]:
     return head, await models.model(head)
 
 
-def _fitted(catalog: Catalog, job: Record) -> bytes:
-    document = catalog.model_document(job.result_id)
-    if job.dataset_id:
-        return document
-    labels = artifacts.load(catalog.blobs, catalog.model_head(job.result_id).artifact)["seen"]["labels"]
-    return b'%b,"labels":%b}' % (document[:-1], to_json(json_labels(labels)))
-
-
 @router.post(
     "",
     status_code=201,
@@ -63,12 +53,11 @@ def _fitted(catalog: Catalog, job: Record) -> bytes:
 )
 async def fit(request: Request) -> Response:
     """Fit a model to rows, or to a dataset."""
-    job = await run_job(request, "fit", FitOptions)
-    if isinstance(job, Response):
-        return job
-    return json_reply(
-        await asyncio.to_thread(_fitted, catalog_of(request), job), 201, {"Location": f"/models/{job.result_id}"}
-    )
+    done = await run_job(request, "fit", FitOptions)
+    if isinstance(done, Response):
+        return done
+    labels = b"" if done.labels is None else b',"labels":' + to_json(json_labels(done.labels))
+    return json_reply(b"%b%b}" % (done.document[:-1], labels), 201, {"Location": f"/models/{done.id}"})
 
 
 @router.get("", response_model=Page[ModelSummary])

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Request, Response
 from service.api.openapi import ACCEPTED, IMAGES, takes_rows
 from service.api.problems import declared
 from service.api.replies import ImageFormat, image_reply, json_reply
-from service.api.services import Owned, catalog_of, services_of
+from service.api.services import Owned, services_of
 from service.api.waiting import run_job
 from service.jobs.documents import SelectionDocument
 from service.jobs.inspecting import curves_of
@@ -22,11 +22,12 @@ router = APIRouter(prefix="/k-selection", tags=["k-selection"])
 )
 async def select_k(request: Request) -> Response:
     """Sweep k, recommend one, and say how much structure there is."""
-    job = await run_job(request, "k-selection", SelectOptions)
-    if isinstance(job, Response):
-        return job
-    document = await asyncio.to_thread(catalog_of(request).selection_document, job.result_id)
-    return json_reply(document, headers={"Content-Location": f"/k-selection/{job.result_id}"})
+    done = await run_job(request, "k-selection", SelectOptions)
+    return (
+        done
+        if isinstance(done, Response)
+        else json_reply(done.document, headers={"Content-Location": f"/k-selection/{done.id}"})
+    )
 
 
 @router.get("/{selection_id}", response_model=SelectionDocument, responses=declared(404))

@@ -39,7 +39,7 @@ def pull_batch(rows: Floats, urn: Indices, first: int, end: int, stride: int, ce
 
 @kernel
 def step_centres(centres: Centres, pulls: Doubles, memory: Doubles, gain: float) -> None:
-    """Moves each centre by the `pulls` (blocks, k, d + 1), over its rows plus those in `memory`, which grows by them."""
+    """Moves each centre by the `pulls` (blocks, k, d + 1), over its rows plus `memory`, which grows by them."""
     k, d = centres.positions.shape
     shifted = np.empty(d)
     for c in range(k):

@@ -159,7 +159,7 @@ def _root(parents: Indices, i: int) -> int:
 def _link_earlier(
     tree: Tree, i: int, leaf: int, reach: float, parents: Indices, whole: Indices, stack: Indices
 ) -> None:
-    """`whole` marks the nodes known to lie in one group. Those of row i's group are skipped, which keeps this linear."""
+    """`whole` marks nodes known to lie in one group. Skipping those of row i's group keeps this linear."""
     x, spans, depth = tree.rows[i], tree.spans, _push_path(tree, leaf, stack, True)
     while depth:
         depth -= 1

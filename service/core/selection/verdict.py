@@ -112,7 +112,10 @@ def _reason(chosen: Evidence, widest: Evidence, structure: Structure, knee: floa
         why = f"k={chosen.k} separates the rows best ({score} {chosen.width:.2f})."
     else:
         finer = "its groups hold smaller ones" if knee >= KNEE else f"inertia keeps falling quickly up to {chosen.k}"
-        why = f"k={widest.k} has the best {score} ({widest.width:.2f}), but {finer}, and k={chosen.k} has {chosen.width:.2f}."
+        why = (
+            f"k={widest.k} has the best {score} ({widest.width:.2f}), but {finer}, and k={chosen.k} has "
+            f"{chosen.width:.2f}."
+        )
     if knee >= KNEE:
         why += f" Going to {chosen.k} clusters gains {knee:.0f} times as much as one more would."
     return {

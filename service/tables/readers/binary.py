@@ -45,7 +45,8 @@ def read_npy(content: bytes, hints: Hints) -> Upload:
     if promised != present or min(shape) < 0:
         raise UnreadableError(
             "invalid_npy",
-            f"The .npy header promises {promised} bytes, but {present} follow. Send the whole file, with --data-binary.",
+            f"The .npy header promises {promised} bytes, but {present} follow. "
+            "Send the whole file, with --data-binary.",
         )
     require_size(shape[0], math.prod(shape[1:]))
     array = np.frombuffer(content, dtype, offset=stream.tell()).reshape(shape, order="F" if fortran_order else "C")

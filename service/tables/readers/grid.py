@@ -17,7 +17,7 @@ HEAD_ROWS = 200
 FULL_ENOUGH = 0.6
 MOST_FOOTER_ROWS = 10
 _UNIT = re.compile(r"[(\[]\D{1,12}\d?[)\]]|\D{1,5}")
-_TOTAL = re.compile(r"(?i)((grand |sub)?totals?|sum|summe|gesamt|average|mean|合计|总计|总和|平均值?)\s*[:：]?")  # noqa: RUF001
+_TOTAL = re.compile(r"(?i)((grand |sub)?totals?|sum|summe|gesamt|average|mean|合计|总计|总和|平均值?)\s*[:：]?")
 
 
 class Layout(NamedTuple):
@@ -121,9 +121,9 @@ def _footer_rows(frame: pl.DataFrame, blank: pl.Series) -> int:
         cells = [cell for cell in row if cell is not None and str(cell).strip()]
         label = cells[0].strip() if cells and isinstance(cells[0], str) else ""
         is_note = len(cells) == 1 and frame.width > 1 and bool(label) and not is_number(pl.Series([label])).all()
-        if _TOTAL.fullmatch(label) and (frame[:, row.index(cells[0])] == cells[0]).sum() == 1:
-            footer = count
-        elif is_note and (blank[-count - 1] or (" " in label and frame.width > 2) or label.startswith(("#", "```"))):
+        is_total = _TOTAL.fullmatch(label) and (frame[:, row.index(cells[0])] == cells[0]).sum() == 1
+        stands_apart = blank[-count - 1] or (" " in label and frame.width > 2) or label.startswith(("#", "```"))
+        if is_total or (is_note and stands_apart):
             footer = count
         elif cells and not is_note:
             break
