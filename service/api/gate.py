@@ -70,9 +70,7 @@ class Gate:
                 ]
             await send(message)
 
-        handler = self._refusal(headers, scope["path"]) or (
-            self._with_cors if b"origin" in headers else self._authenticated
-        )
+        handler = self._refusal(headers) or (self._with_cors if b"origin" in headers else self._authenticated)
         await handler(scope, receive, stamped)
         route, seconds = getattr(scope.get("route"), "path", "other"), time.perf_counter() - started
         self._metrics.observe(scope["method"], route, status, seconds)
@@ -88,10 +86,10 @@ class Gate:
                 },
             )
 
-    def _refusal(self, headers: dict[bytes, bytes], path: str) -> ASGIApp | None:
+    def _refusal(self, headers: dict[bytes, bytes]) -> ASGIApp | None:
         host = headers.get(b"host", b"localhost")
         # A web page can point a name of its own at 127.0.0.1; a key, where there is one, stops it anyway.
-        if not self._digests and host != self._last_good_host and not path.startswith("/health/"):
+        if not self._digests and host != self._last_good_host:
             if not is_loopback(_hostname(host.decode("latin-1"))):
                 return response_of(
                     ForbiddenError(

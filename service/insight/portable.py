@@ -41,6 +41,7 @@ class PortablePreparation(Part):
     features: PortableFeatures
     scaling: PortableScaling
     named: bool
+    n_columns: Annotated[int, Field(ge=1, le=MAX_COLUMNS)]
     precision: Literal["float32", "float64"]
     missing: Missing
     markers: list[str]

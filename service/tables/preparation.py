@@ -12,7 +12,7 @@ from service.core.run import Run
 from service.errors import InvalidInputError, listed
 from service.tables.encoding import Encoded, Feature, Missing, encode
 from service.tables.geometry import directions, places
-from service.tables.rows import DecimalMark, Rows, Table, as_table, name_key
+from service.tables.rows import DecimalMark, Rows, Table, as_table, matrix_names, name_key
 from service.tables.scaling import Scaling
 
 
@@ -21,6 +21,7 @@ class Preparation:
     features: list[Feature]
     scaling: Scaling  # over the encoded columns
     named: bool  # fitted on a table
+    n_columns: int  # of the training rows, features or not
     precision: str  # what scaled rows are rounded to, so that a training row is prepared to the same bits again
     missing: Missing
     markers: list[str]
@@ -43,6 +44,10 @@ class Preparation:
         return not any(feature.levels or feature.codes for feature in self.features)
 
     @cached_property
+    def _takes_all_in_order(self) -> bool:
+        return self.names == matrix_names(self.n_columns)
+
+    @cached_property
     def _is_scaled(self) -> bool:
         return not self.scaling.is_identity
 
@@ -55,6 +60,10 @@ class Preparation:
         d = len(self.features)
         if not isinstance(rows, Table):
             rows = rows if rows.ndim == 2 else rows.reshape((-1, 1) if d == 1 else (1, -1))
+            if not self.named and rows.shape[1] == self.n_columns and not self._takes_all_in_order:
+                return self.encode(
+                    as_table(rows), run
+                )  # laid out like the training matrix, of which options chose columns
             self._require_width(rows.shape[1])
             if self._is_plain:
                 return Encoded(rows, None, [])

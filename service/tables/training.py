@@ -230,7 +230,16 @@ def prepare_training(
     id_column, logged = recipe.id_column or choice.identifier, _logged(choice.features, recipe)
     identity = Scaling.identity(len(logged))._replace(logged=logged)
     preparation = Preparation(
-        choice.features, identity, named, matrix.dtype.name, missing, markers, recipe.decimal, id_column, recipe.metric
+        choice.features,
+        identity,
+        named,
+        len(column_names(rows)),
+        matrix.dtype.name,
+        missing,
+        markers,
+        recipe.decimal,
+        id_column,
+        recipe.metric,
     )
     if scale != "none" or any(feature.levels for feature in choice.features):
         active = Points.of(matrix, weights).positive()

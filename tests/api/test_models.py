@@ -132,3 +132,11 @@ def test_auto_k_says_when_there_is_nothing_to_find(server, rng):
     assert warning["code"] == "no_structure"
     assert "convenient cut" in warning["message"]
     assert server.fit([[5, 5]] * 3)["k"] == 1
+
+
+def test_a_matrix_whose_columns_have_roles_is_predicted_as_it_was_sent(server):
+    rows = [[1, 7, 0], [2, 9, 0], [10, 8, 1], [11, 7, 1]]
+    for options in ({"truth_column": "x2"}, {"features": ["x2", "x1", "x0"]}):
+        model = server.fit(rows, k=2, **options)
+        assert server.predict(model, rows)["labels"] == model["labels"]
+    assert server.fit(rows, k=2, truth=[True, True, False, False])["evaluation"]["ari"] == 1

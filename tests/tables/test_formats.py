@@ -89,6 +89,7 @@ FILES = {
     "arrow stream": written(FRAME.write_ipc_stream),
     "json lines": FRAME.write_ndjson().encode(),
     "json records": FRAME.write_json().encode(),
+    "json with a byte-order mark": FRAME.write_json().encode("utf-8-sig"),
     "json columns": json.dumps({"data": FRAME.to_dict(as_series=False)}).encode(),
     "json rows": json.dumps({"columns": FRAME.columns, "data": FRAME.rows()}).encode(),
     "xlsx": workbook(GRID),

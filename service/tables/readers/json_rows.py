@@ -1,6 +1,7 @@
 """JSON: a matrix, records, columns, or lines of records; alone, or under `data` beside the options."""
 
 import json
+from codecs import BOM_UTF8
 from collections.abc import Sequence
 from itertools import chain
 from typing import Any
@@ -197,7 +198,7 @@ def rows_of(data: object, names: object, index: object, hints: Hints) -> Rows:
 
 
 def read_json(content: bytes, hints: Hints) -> Upload:
-    document = parse(content)
+    document = parse(content.removeprefix(BOM_UTF8))
     options = document if isinstance(document, dict) else {"data": document}
     if (data := options.pop("data", None)) is None:
         return Upload(None, options)
@@ -208,7 +209,7 @@ def read_json(content: bytes, hints: Hints) -> Upload:
 
 def read_json_lines(content: bytes, hints: Hints) -> Upload:
     records = []
-    for number, line in enumerate(content.splitlines(), start=1):
+    for number, line in enumerate(content.removeprefix(BOM_UTF8).splitlines(), start=1):
         try:
             if line.strip():
                 records.append(pydantic_core.from_json(line))
