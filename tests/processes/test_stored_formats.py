@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from tests.harness import ASYNC, Server, ok
-from tests.samples import SIX, csv, customers, start_long_fit
+from tests.samples import SIX, csv, customers
 
 STORED = Path(__file__).parents[1] / "stored"
 
@@ -59,10 +59,10 @@ def write(name):
             ("POST", "/predict", {"model_id": model, "dataset_id": dataset}) for model in models
         ]
         replies = [[*request, ok(server.request(*request[:2], json=request[2]))] for request in requests]
-        export, blocker = ok(server.get("/models/live/export")), start_long_fit(server)
-        job = ok(server.send("/models", SIX, ASYNC, k=2, effort="thorough"))
-        server.children()[1].suspend()  # so that the job stays queued
-        server.post(f"/jobs/{blocker['id']}/cancel")
+        export = ok(server.get("/models/live/export"))
+        for child in server.children():
+            child.suspend()  # the job must stay unfinished: a finished one is swept once it is old
+        job = ok(server.send("/models", SIX, ASYNC, k=2))
         server.process.terminate()
         server.process.wait()
         shutil.copytree(folder, STORED / name, ignore=shutil.ignore_patterns("lock", "drafts"))
