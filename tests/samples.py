@@ -51,3 +51,9 @@ def start_long_fit(server, n_init=1000, headers=None):
     rows = np.random.default_rng(0).random((60_000, 8), np.float32)
     job = ok(server.send("/models", rows, ASYNC | (headers or {}), k=40, algorithm="lloyd", n_init=n_init), 202)
     return server.job_when(job, "running")
+
+
+def queue_behind_long_fit(server, rows=SIX, **options):
+    """A quick job, with so many starts that it shares the long fit's lane."""
+    job = ok(server.send("/models", rows, ASYNC, k=2, effort="thorough", n_init=1000, **options), 202)
+    return server.job_when(job, "queued", seconds=0)

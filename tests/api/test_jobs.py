@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from tests.harness import ASYNC, NPY, eventually, npy, ok, problem
-from tests.samples import SIX, start_long_fit
+from tests.samples import SIX, queue_behind_long_fit, start_long_fit
 
 
 def cancel(server, job):
@@ -79,7 +79,7 @@ def test_a_caller_who_leaves_cancels_the_job_unless_they_sent_a_key(server, rng,
 
 def test_a_dataset_cannot_be_deleted_from_under_a_job(server):
     running, dataset = start_long_fit(server), server.upload(SIX)
-    waiting = ok(server.send("/models", None, ASYNC, dataset_id=dataset, k=2, effort="thorough"), 202)
+    waiting = queue_behind_long_fit(server, None, dataset_id=dataset)
     problem(server.delete(f"/datasets/{dataset}"), 409, "dataset_in_use")
     cancel(server, running)
     server.job_when(waiting, "succeeded")

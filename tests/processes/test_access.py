@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 
 from tests.harness import ASYNC, Process, Server, eventually, ok, problem
-from tests.samples import SIX, start_long_fit
+from tests.samples import SIX, queue_behind_long_fit, start_long_fit
 
 SECRETS = {"acme": "acme-secret-1", "acme, new key": "acme-secret-2", "other": "other-secret"}
 
@@ -128,7 +128,7 @@ def test_a_job_that_would_not_fit_in_memory_is_refused(guarded):
 
 
 def test_a_full_queue_says_when_to_come_back(guarded):
-    jobs = [start_long_fit(guarded), ok(guarded.send("/models", SIX, ASYNC, k=2, effort="thorough"))]
+    jobs = [start_long_fit(guarded), queue_behind_long_fit(guarded)]
     refused = guarded.send("/models", SIX, k=2)
     problem(refused, 429, "queue_full")
     assert refused.headers["retry-after"]

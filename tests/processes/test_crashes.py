@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from tests.harness import ASYNC, Server, eventually, is_alive, ok, problem
-from tests.samples import SIX, start_long_fit
+from tests.harness import Server, eventually, is_alive, ok, problem
+from tests.samples import SIX, queue_behind_long_fit, start_long_fit
 
 
 def large_worker(server):
@@ -19,7 +19,7 @@ def test_killing_the_server_loses_no_job_or_model_and_leaves_no_process(own_serv
     server = own_server
     model, dataset = server.fit(SIX, k=2), server.upload(SIX)
     running = start_long_fit(server, n_init=15)
-    waiting = ok(server.send("/models", SIX, ASYNC, k=2, effort="thorough"), 202)
+    waiting = queue_behind_long_fit(server)
     family = server.process.children(recursive=True)
     server.process.kill()
     eventually(lambda: not any(map(is_alive, family)), seconds=5)
