@@ -139,6 +139,11 @@ def test_chinese(server, encoding):
     assert {cluster["center"][3] for cluster in model["clusters"]} == {"基础", "高级", "试用"}
 
 
+def test_a_stray_byte_does_not_garble_a_file_marked_as_utf8(server):
+    content = "town,size\nKöln,1\nBonn,2\n".encode("utf-8-sig") + "Düren,3\n".encode("cp1252")
+    problem(server.send("/models", content, k=2), 400, "unreadable_text")
+
+
 def parsed(text, **hints):
     rows = read(text.encode(), "text/csv", Hints(10**6, **hints)).rows
     return rows.tolist() if isinstance(rows, np.ndarray) else rows.frame.to_dict(as_series=False)

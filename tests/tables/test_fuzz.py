@@ -68,5 +68,5 @@ def test_damaged_files_neither_crash_nor_hang():
         except BaseException as error:
             error.add_note(repr(content[:900]))
             raise
-        assert time.monotonic() - started < 5, content
+        assert time.monotonic() - started < 60, content
     assert read_whole

@@ -20,7 +20,7 @@ PANDAS_INDEX = "__index_level_0__"
 def too_large(what: str, limit: int) -> TooLargeError:
     return TooLargeError(
         "body_too_large",
-        f"{what} is past the limit of {limit} bytes. Send it as parts of a dataset, or raise CLUSTERD_MAX_BODY_BYTES.",
+        f"{what} is past the limit of {limit} bytes. Send it as parts of a dataset.",
     )
 
 

@@ -13,6 +13,8 @@ ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252", "gb18030"]
 def as_utf8(content: bytes, encoding: str | None) -> bytes:
     if encoding in (None, "utf_8") and content.isascii() and b"\0" not in content[:4096]:
         return content  # already UTF-8, and the detector would decode all of it
+    if encoding is None and content.startswith(codecs.BOM_UTF8):
+        encoding = "utf_8"  # else one stray byte has all the rest, and the mark itself, read as Windows-1252
     # Tables are mostly digits and signs, which the usual threshold would reject as noise.
     matches = from_bytes(
         content, cp_isolation=[encoding] if encoding else ENCODINGS, threshold=10, preemptive_behaviour=False
