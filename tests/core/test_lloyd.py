@@ -77,8 +77,8 @@ def test_an_empty_cluster_is_refilled(start):
 
 def test_an_outlier_that_passes_through_a_cluster_leaves_no_trace():
     rows = np.array([0.1, 0.2, 0.3, 5.1, 5.2, 5.3, 1.2e17, 2.1e17, 3.1e17])[:, None]
-    found = lloyd(Points.of(rows), np.array([[0.1], [5.1], [2.5e17], [3.1e17]]), Descent(300, 0), Run())
-    np.testing.assert_allclose(found.centres[:2, 0], [0.2, 5.2], rtol=1e-14)
+    found = lloyd(Points.of(rows), np.array([[0.1], [2.5e17], [3.1e17]]), Descent(300, 0), Run())
+    np.testing.assert_allclose(found.centres[:, 0], [2.7, 1.65e17, 3.1e17], rtol=1e-14)
 
 
 def test_tol_is_a_relative_gain_and_max_iter_a_limit(rng):

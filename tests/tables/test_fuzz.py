@@ -6,6 +6,7 @@ import random
 import time
 
 import numpy as np
+import pytest
 
 from service.core.run import Run
 from service.errors import ClusterdError
@@ -54,6 +55,7 @@ def damaged(content, rng):
     return bytes(content)
 
 
+@pytest.mark.filterwarnings("ignore:Reading `.npy`")  # NumPy mends some headers, and says so
 def test_damaged_files_neither_crash_nor_hang():
     rng, read_whole = random.Random(0), 0
     for _ in range(int(os.environ.get("FUZZ_EXAMPLES", 300))):
