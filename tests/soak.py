@@ -24,11 +24,9 @@ def resident(process):
 
 def soak(folder, database_url):
     shared = {"database_url": database_url, "blob_url": folder.as_uri(), "lease_seconds": 3}
-    rng, rows, deadline = (
-        random.Random(0),
-        np.random.default_rng(0).random((20_000, 4)),
-        time.monotonic() + MOST_SECONDS,
-    )
+    rng = random.Random(0)
+    rows = np.random.default_rng(0).random((20_000, 4))
+    deadline = time.monotonic() + MOST_SECONDS
     with (
         Server(folder / "a", **shared) as steady,
         Server(folder / "b", workers=0, **shared) as mortal,

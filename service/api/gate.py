@@ -53,7 +53,9 @@ class Gate:
         self._last_good_host = b"localhost"
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        headers, started, status = dict(scope["headers"]), time.perf_counter(), 499
+        headers = dict(scope["headers"])
+        started = time.perf_counter()
+        status = 499
         request_id = headers.get(b"x-request-id", b"")
         if not _REQUEST_ID.fullmatch(request_id):
             request_id = b"%b-%x" % (self._id_prefix, next(self._ids))
@@ -72,7 +74,8 @@ class Gate:
 
         handler = self._refusal(headers) or (self._with_cors if b"origin" in headers else self._authenticated)
         await handler(scope, receive, stamped)
-        route, seconds = getattr(scope.get("route"), "path", "other"), time.perf_counter() - started
+        route = getattr(scope.get("route"), "path", "other")
+        seconds = time.perf_counter() - started
         self._metrics.observe(scope["method"], route, status, seconds)
         is_routine = route.startswith("/health") or (status < 400 and (scope["method"] == "GET" or route == "/predict"))
         if self._settings.access_log or not is_routine:

@@ -76,10 +76,8 @@ class Spool:
 
     async def _read(self) -> None:
         request, limit = self.request, self.services.settings.body_bytes
-        coding, content_type = (
-            request.headers.get("content-encoding", "identity").lower(),
-            request.headers.get("content-type", ""),
-        )
+        coding = request.headers.get("content-encoding", "identity").lower()
+        content_type = request.headers.get("content-type", "")
         if coding not in ("identity", "gzip", "x-gzip"):
             raise UnsupportedFormatError(
                 "unsupported_encoding", f"Content-Encoding {quoted(coding)} is not supported. Use gzip."

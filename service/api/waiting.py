@@ -72,10 +72,8 @@ class Wishes(NamedTuple):
 
     @classmethod
     def of(cls, request: Request) -> "Wishes":
-        prefer, key = (
-            ",".join(request.headers.getlist("prefer")).lower(),
-            request.headers.get("idempotency-key") or None,
-        )
+        prefer = ",".join(request.headers.getlist("prefer")).lower()
+        key = request.headers.get("idempotency-key") or None
         if key and len(key) > 255:
             raise errors.InvalidInputError("invalid_option", "Idempotency-Key may have at most 255 characters.")
         wait = _WAIT.search(prefer)
@@ -94,7 +92,8 @@ def _submit(job_id: str, kind: Kind, intake: Intake[FitOptions] | Intake[SelectO
     previous = isinstance(options, FitOptions) and options.previous_model
     previous_id = services.store.catalog(tenant).model_head(previous).id if previous else None
     intake.use(intake.source.drafted(blobs))
-    text, lane = options.model_dump_json(exclude_unset=True), lane_of(options, intake.source)
+    text = options.model_dump_json(exclude_unset=True)
+    lane = lane_of(options, intake.source)
     fingerprint = (
         wishes.idempotency_key and hashlib.sha256(f"{kind}{text}{intake.source.digest()}".encode()).hexdigest()
     )
@@ -141,7 +140,9 @@ async def pause(ending: Ending, seconds: float) -> None:
 
 
 async def _wait(request: Request, job_id: str, ending: Ending, wishes: Wishes) -> Record | Result:
-    services, tenant, deadline = services_of(request), tenant_of(request), time.monotonic() + wishes.patience
+    services = services_of(request)
+    tenant = tenant_of(request)
+    deadline = time.monotonic() + wishes.patience
     left = asyncio.ensure_future(_caller_left(request))
     try:
         while True:
@@ -179,7 +180,9 @@ def _read_back(catalog: Catalog, job: Record) -> Done:
 
 async def run_job(request: Request, kind: Kind, model: type[FitOptions] | type[SelectOptions]) -> Done | Response:
     """The job's result, or else the 202 to answer with."""
-    services, wishes, job_id = services_of(request), Wishes.of(request), new_id("job")
+    services = services_of(request)
+    wishes = Wishes.of(request)
+    job_id = new_id("job")
     with services.endings.watch(job_id) as ending:
         async with Intake(request, model) as intake:
             job_id = request.scope["job_id"] = await asyncio.to_thread(_submit, job_id, kind, intake, wishes)  # type: ignore[arg-type]

@@ -31,10 +31,8 @@ class Client:
     def __init__(
         self, url: str | None = None, api_key: str | None = None, *, retries: int = 6, timeout: float = 600
     ) -> None:
-        url, api_key = (
-            url or os.environ.get("CLUSTERD_URL") or DEFAULT_URL,
-            api_key or os.environ.get("CLUSTERD_API_KEY"),
-        )
+        url = url or os.environ.get("CLUSTERD_URL") or DEFAULT_URL
+        api_key = api_key or os.environ.get("CLUSTERD_API_KEY")
         headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
         http = httpx.Client(
             base_url=url if "://" in url else f"http://{url}",

@@ -50,7 +50,8 @@ class Transport:
         """One that is not `repeatable` is sent again only if it surely had no effect."""
         attempt = 0
         while True:
-            pause, is_last = min(FIRST_PAUSE * 2**attempt, LONGEST_PAUSE), attempt >= self._retries
+            pause = min(FIRST_PAUSE * 2**attempt, LONGEST_PAUSE)
+            is_last = attempt >= self._retries
             try:
                 response = self.http.request(method, path, **arguments)
             except httpx.TransportError as error:

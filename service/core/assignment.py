@@ -27,7 +27,8 @@ def packed(positions: Doubles) -> Centres:
 
 def assign(rows: Floats, centres: Centres, run: Run) -> tuple[Labels, Doubles]:
     """Each row's nearest centre and its squared distance. `rows` must be `frozen`."""
-    labels, squared = np.empty(len(rows), np.int32), np.empty(len(rows))
+    labels = np.empty(len(rows), np.int32)
+    squared = np.empty(len(rows))
     k, d = centres.positions.shape
     if run.threads == 1:
         label_rows(rows, centres, labels, squared)

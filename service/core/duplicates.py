@@ -21,7 +21,8 @@ def merge_duplicates(points: Points, rng: np.random.Generator) -> tuple[Points, 
     probed = points.part(np.sort(rng.choice(points.n, probe, replace=False, shuffle=False)))
     if count_distinct(probed.rows, probe) > probe - max(twins, 1):
         return points, slice(None)
-    groups, firsts = np.empty(points.n, np.int32), np.empty(points.n * 3 // 4, np.intp)
+    groups = np.empty(points.n, np.int32)
+    firsts = np.empty(points.n * 3 // 4, np.intp)
     found = group_rows(points.rows, groups, firsts)
     if found > len(firsts):
         return points, slice(None)

@@ -52,7 +52,9 @@ def select(points: Points, spec: Spec, k_min: int, k_max: int | None, run: Run) 
 
 def fit(points: Points, spec: Spec, run: Run) -> Clustering:
     """Rows must be finite, and weights not negative and not all zero."""
-    tamed, run, selection = Tamed.of(points), run.within(spec.time_limit), None
+    tamed = Tamed.of(points)
+    run = run.within(spec.time_limit)
+    selection = None
     if spec.is_sized and tamed.active.n < points.n:
         raise InvalidInputError(
             "invalid_weights", "Size limits count rows, so every row needs a positive weight. Remove those of weight 0."
@@ -60,7 +62,8 @@ def fit(points: Points, spec: Spec, run: Run) -> Clustering:
     with serial_blas():
         if spec.k is None and spec.algorithm not in DENSITY:
             if count_distinct(tamed.active.rows, 2) == 2:
-                selection, run = _select(tamed, spec, 2, None, run.stage(0, 0.6)), run.stage(0.6, 1)
+                selection = _select(tamed, spec, 2, None, run.stage(0, 0.6))
+                run = run.stage(0.6, 1)
             spec = replace(spec, k=selection.verdict.k if selection else 1)
         if spec.k is not None:
             require_distinct(tamed.every, spec.k)
@@ -114,14 +117,17 @@ def describe(
     """With `all_sizes`, the rows are a sample of clusters of those sizes."""
     every, active, unit, _ = tamed
     centres = _centres(active, found, spec, run)
-    rule, labels = Rule(centres, np.empty(0, np.int32), spec.metric, unit, found.prototypes), found.labels
+    rule = Rule(centres, np.empty(0, np.int32), spec.metric, unit, found.prototypes)
+    labels = found.labels
     if active is not every:
-        weighed, labels = np.flatnonzero(every.weights), rule.nearest(every.rows, run)[0]
+        weighed = np.flatnonzero(every.weights)
+        labels = rule.nearest(every.rows, run)[0]
         labels[weighed] = found.labels
         found = found._replace(medoids=None if found.medoids is None else weighed[found.medoids])
     members, positions = clustered(Points.of(every.rows), labels)
     totals = tally(members, positions, centres, run)
-    sizes, means = totals.mass.astype(np.intp) if all_sizes is None else all_sizes, totals.means()
+    sizes = totals.mass.astype(np.intp) if all_sizes is None else all_sizes
+    means = totals.means()
     chords = np.sqrt(totals.squared) if rule.is_plain else distances_to(every.rows, centres, labels, spec.metric, run)
     distances = from_chord(chords, spec.metric)
     squares = (

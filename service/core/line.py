@@ -10,7 +10,8 @@ def _moments(values: Floats, weights: Floats, starts: Indices) -> Doubles:
     """Weight, mean and inertia of the runs that begin at `starts`."""
     sizes = np.diff(starts, append=len(values))
     offsets = values - np.repeat(values[starts], sizes)
-    mass, sums = np.add.reduceat(weights, starts), np.add.reduceat(weights * offsets, starts)
+    mass = np.add.reduceat(weights, starts)
+    sums = np.add.reduceat(weights * offsets, starts)
     inertia = np.add.reduceat(weights * offsets**2, starts) - sums**2 / mass
     return np.column_stack([mass, values[starts] + sums / mass, np.maximum(inertia, 0)])
 
@@ -29,9 +30,11 @@ def best_on_line(points: Points, k: int, cells: int) -> Doubles:
     """Optimal centres when k times the distinct values is within `cells`; else the best of that many cuts."""
     if points.weighted:
         order = np.argsort(points.rows[:, 0], kind="stable")
-        values, weights = points.rows[order, 0].astype(np.float64), points.weights[order]
+        values = points.rows[order, 0].astype(np.float64)
+        weights = points.weights[order]
     else:
-        values, weights = np.sort(points.rows[:, 0]).astype(np.float64), points.each_weight()
+        values = np.sort(points.rows[:, 0]).astype(np.float64)
+        weights = points.each_weight()
     starts = _allowed_cuts(values, max(cells // k, 4 * k))
     cuts = np.empty(k, np.intp)
     best_cuts(_moments(values, weights, starts), cuts)

@@ -130,14 +130,17 @@ def lloyd(points: Points, start: Doubles, descent: Descent, run: Run) -> Solutio
     totals, inertia = _recount(points, labelling, run)
     counted_inertia, peak_mass = inertia, totals.mass.copy()
     peak_sizes = np.zeros(len(start))
-    iteration, converged, trace = 0, False, [Step(inertia, labelling.centres if history else None)]
+    iteration = 0
+    converged = False
+    trace = [Step(inertia, labelling.centres if history else None)]
     while iteration < max_iter and not converged and not (iteration and run.expired):
         iteration += 1
         means = totals.means()
         if (lengths(means) < RECOUNT_FALL * peak_sizes).any():  # a huge row has left a cluster of small ones
             totals = tally(points, labelling.labels, means, run)
             means, peak_sizes = totals.means(), np.zeros(len(start))
-        peak_sizes, before = np.maximum(peak_sizes, lengths(means)), inertia
+        peak_sizes = np.maximum(peak_sizes, lengths(means))
+        before = inertia
         centres = on_sphere(means, labelling.centres) if spherical else means
         inertia -= float(totals.mass @ lengths(means - labelling.centres) ** 2)
         inertia += float(totals.mass @ lengths(means - centres) ** 2) if spherical else 0

@@ -41,8 +41,11 @@ def minibatch(points: Points, start: Doubles, epochs: float, steps: int, run: Ru
     size = min(max(int(n * epochs / steps), FEWEST_ROWS * k), MOST_ROWS * k, n)
     steps = min(steps, int(n * epochs / size))
     urn = _by_weight(points) if points.weighted else np.empty(0, np.intp)
-    stride, parts = _golden_stride(n), blocks(size, row_work(points.d, k), most=max(2, min(8, size // (64 * k))))
-    centres, pulls, memory = packed(start), np.empty((len(parts), k, points.d + 1)), np.full(k, BALLAST_ROWS)
+    stride = _golden_stride(n)
+    parts = blocks(size, row_work(points.d, k), most=max(2, min(8, size // (64 * k))))
+    centres = packed(start)
+    pulls = np.empty((len(parts), k, points.d + 1))
+    memory = np.full(k, BALLAST_ROWS)
 
     def pull(offset: int, part: int) -> None:
         pull_batch(

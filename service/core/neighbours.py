@@ -33,7 +33,9 @@ def distance_table(rows: Floats, others: Floats, manhattan: bool, run: Run) -> D
     if not manhattan:
         table = squared_table(rows, _doubles(others), run)
         return np.sqrt(table, out=table)
-    mine, theirs, table = _doubles(rows), _doubles(others), np.empty((len(rows), len(others)))
+    mine = _doubles(rows)
+    theirs = _doubles(others)
+    table = np.empty((len(rows), len(others)))
     run.map(lambda b: fill_manhattan_table(mine[b], theirs, table[b]), blocks(len(rows), SCALAR_COST * others.size))
     return table
 
@@ -53,14 +55,16 @@ class Neighbours:
             while len(levels[0]) > 1:
                 levels.insert(0, extreme(levels[0][::2], levels[0][1::2]))
             boxes.append(np.concatenate([levels[0], *levels]))
-        self.order, self._tree = order, Tree(ordered, spans, boxes[0], boxes[1], manhattan)
+        self.order = order
+        self._tree = Tree(ordered, spans, boxes[0], boxes[1], manhattan)
 
     def _reduced(self, distance: float) -> float:
         return float(distance if self._tree.manhattan else distance * distance)
 
     def nearest(self, queries: Floats, count: int, run: Run, within: float = np.inf) -> tuple[Indices, Doubles]:
         """(queries, count): rows and their distances, nearest first; -1 and infinity where none is within reach."""
-        doubles, found = _doubles(queries), np.full((len(queries), count), -1)
+        doubles = _doubles(queries)
+        found = np.full((len(queries), count), -1)
         lengths = np.full(found.shape, np.nextafter(self._reduced(within), np.inf))
         run.map(
             lambda b: find_neighbours(doubles[b], self._tree, found[b], lengths[b]),
@@ -71,7 +75,9 @@ class Neighbours:
 
     def are_dense(self, weights: Floats, radius: float, enough: float, run: Run) -> np.typing.NDArray[np.bool_]:
         """Which rows have enough weight within the radius."""
-        ordered, totals, leaves = _doubles(weights[self.order]), np.empty(len(weights)), len(self._tree.spans) // 2
+        ordered = _doubles(weights[self.order])
+        totals = np.empty(len(weights))
+        leaves = len(self._tree.spans) // 2
 
         def weigh(some: slice) -> None:
             weigh_neighbourhoods(

@@ -102,10 +102,8 @@ class Rule:
             overflowed = to_clusters(labels, chords, self.ids, self.unit)
         else:
             positions = self.nearest(rows, run)[0]
-            labels, chords = (
-                self.ids_of(positions),
-                distances_to(rows, self.centres, positions, self.metric, run) * self.unit,
-            )
+            labels = self.ids_of(positions)
+            chords = distances_to(rows, self.centres, positions, self.metric, run) * self.unit
             overflowed = int(np.isinf(chords).argmax()) if np.isinf(chords).any() else -1
         if overflowed >= 0:
             raise InvalidInputError(

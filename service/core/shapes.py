@@ -18,7 +18,8 @@ LARGE_PART, MINORITY = 0.15, 0.15
 
 def _parts(near: Indices, is_dense: np.typing.NDArray[np.bool_]) -> Labels:
     """The connected parts of the graph that joins each dense row to its dense neighbours."""
-    starts, ends = np.repeat(np.arange(len(near)), near.shape[1]), near.ravel()
+    starts = np.repeat(np.arange(len(near)), near.shape[1])
+    ends = near.ravel()
     starts, ends = (side[is_dense[starts] & is_dense[ends]] for side in (starts, ends))
     roots = np.arange(len(near))
     while (roots[starts] != roots[ends]).any():

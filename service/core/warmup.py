@@ -50,7 +50,8 @@ def _iterating(precision: Precision) -> None:
 
 
 def _searching(precision: Precision) -> None:
-    workspace, rng = Workspace.of(_points(precision), precision), np.random.default_rng(0)
+    workspace = Workspace.of(_points(precision), precision)
+    rng = np.random.default_rng(0)
     climb(workspace, workspace.seed(2, "k-means++", rng)[0], Allowance(4, 4, 0, 0), rng, Run())
     silhouettes(workspace, [np.arange(64, dtype=np.int32) % 2], Run())
 

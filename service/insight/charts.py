@@ -68,13 +68,18 @@ def _title(cluster: int, names: Names) -> str:
 
 
 def _scatter(model: Model, names: Names) -> Figure:
-    sample, preparation, figure = model.sample, model.preparation, Figure((8, 5.5))
+    sample = model.sample
+    preparation = model.preparation
+    figure = Figure((8, 5.5))
     axes = figure.subplots()
     if sample.prepared.shape[1] == len(preparation.names) == 2 and model.rule.metric != "cosine":
-        points, centres, titles = sample.encoded, preparation.unprepare(model.rule.centres_by_id), preparation.names
+        points = sample.encoded
+        centres = preparation.unprepare(model.rule.centres_by_id)
+        titles = preparation.names
     else:
         place, titles, _ = principal_plane(model)
-        points, centres = place(sample.prepared), place(model.rule.centres_by_id)
+        points = place(sample.prepared)
+        centres = place(model.rule.centres_by_id)
     axes.scatter(
         points[:, 0],
         points[:, 1],
@@ -102,11 +107,13 @@ def _tall_figure(clusters: int, width: float) -> Figure:
 
 
 def _silhouette(model: Model, names: Names) -> Figure:
-    sample, shown = model.sample, model.cluster_ids[:LABELLED_CLUSTERS]
+    sample = model.sample
+    shown = model.cluster_ids[:LABELLED_CLUSTERS]
     rows = np.random.default_rng(0).permutation(np.flatnonzero(sample.labels >= 0))[:EXACT_ROWS]
     if len(shown) < 2:
         raise not_applicable("silhouettes", "they compare clusters, and it has fewer than two")
-    labels, weights = model.cluster_ids.searchsorted(sample.labels[rows]).astype(np.int32), sample.weights[rows]
+    labels = model.cluster_ids.searchsorted(sample.labels[rows]).astype(np.int32)
+    weights = sample.weights[rows]
     widths = silhouettes(Workspace.of(Points.of(sample.prepared[rows], weights), np.float64), [labels], Run())[0]
     figure = _tall_figure(len(shown), 7)
     axes = figure.subplots()
@@ -133,11 +140,9 @@ def _silhouette(model: Model, names: Names) -> Figure:
 
 
 def _profile(model: Model, names: Names) -> Figure:
-    effects, columns, shown = (
-        effects_of(model)[:LABELLED_CLUSTERS],
-        encoded_columns(model),
-        model.cluster_ids[:LABELLED_CLUSTERS].tolist(),
-    )
+    effects = effects_of(model)[:LABELLED_CLUSTERS]
+    columns = encoded_columns(model)
+    shown = model.cluster_ids[:LABELLED_CLUSTERS].tolist()
     if not shown:
         raise not_applicable("profile", "all of its rows are noise")
     strongest = np.sort(np.argsort(-np.abs(effects).max(axis=0), kind="stable")[:HEAT_COLUMNS])
@@ -182,7 +187,9 @@ def _convergence(model: Model, names: Names) -> Figure:
 
 
 def _curves(selection: Mapping[str, Any]) -> Figure:
-    figure, chosen, ks = Figure((10, 5.6)), selection["recommended_k"], [row["k"] for row in selection["scores"]]
+    figure = Figure((10, 5.6))
+    chosen = selection["recommended_k"]
+    ks = [row["k"] for row in selection["scores"]]
     for axes, (score, title) in zip(figure.subplots(2, 3, sharex=True).flat, SCORES.items(), strict=True):
         values = np.array([row[score] for row in selection["scores"]], float)
         axes.axvline(chosen, color=HUES[1], linewidth=6, alpha=0.4)

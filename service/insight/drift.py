@@ -134,15 +134,18 @@ def _shares(model: Model, labels: np.ndarray, judge: _Judge, run: Run) -> ShareD
 
 
 def _distances(model: Model, groups: Indices, strange: Doubles, judge: _Judge) -> DistanceDrift:
-    (old_groups, usual), cutoffs = usual_strangeness(model), thresholds_at(model, USUAL_ANOMALIES)
-    old, new = (usual / cutoffs[old_groups])[:: len(usual) // MOST_ROWS + 1], strange / cutoffs[groups]
+    old_groups, usual = usual_strangeness(model)
+    cutoffs = thresholds_at(model, USUAL_ANOMALIES)
+    old = (usual / cutoffs[old_groups])[:: len(usual) // MOST_ROWS + 1]
+    new = strange / cutoffs[groups]
     # Weighted to the new rows' mix of clusters, so that a shift in shares is not counted here again.
     old_groups = old_groups[:: len(usual) // MOST_ROWS + 1]
     weights = (
         np.bincount(groups, minlength=len(cutoffs)) / np.maximum(np.bincount(old_groups, minlength=len(cutoffs)), 1)
     )[old_groups] + 1e-12
     weights *= weights.sum() / (weights**2).sum()
-    test, share = judge.compare_values(old, weights, new, LARGE_DISTANCE_SHIFT), float(np.mean(new > 1))
+    test = judge.compare_values(old, weights, new, LARGE_DISTANCE_SHIFT)
+    share = float(np.mean(new > 1))
     ratio = float(new.mean() / (np.average(old, weights=weights) or 1))
     test["drifted"] &= ratio > FARTHER
     usual_counts = len(old) * np.array([USUAL_ANOMALIES, 1 - USUAL_ANOMALIES])
@@ -154,15 +157,19 @@ def _distances(model: Model, groups: Indices, strange: Doubles, judge: _Judge) -
 
 def drift(model_id: str, model: Model, rows: Rows, run: Run) -> Drift:
     encoded, kept, notices = model.preparation.encode(rows, run)
-    n, most = len(encoded if kept is None else rows), min(MOST_ROWS, MOST_CELLS // encoded.shape[1])
+    n = len(encoded if kept is None else rows)
+    most = min(MOST_ROWS, MOST_CELLS // encoded.shape[1])
     if not len(encoded):
         raise InvalidInputError("no_rows", "Every row has a missing cell, and this model drops such rows.")
     if len(encoded) > most:
         some = np.sort(np.random.default_rng(0).choice(len(encoded), most, replace=False))
-        encoded, kept = encoded[some], some if kept is None else kept[some]
-    prepared, judge = model.preparation.transform(encoded, run, kept), _Judge(len(model.preparation.features) + 3)
+        encoded = encoded[some]
+        kept = some if kept is None else kept[some]
+    prepared = model.preparation.transform(encoded, run, kept)
+    judge = _Judge(len(model.preparation.features) + 3)
     labels, to_centres = model.rule.apply(prepared, run)
-    shares, features = _shares(model, labels, judge, run), _features(model, encoded, judge)
+    shares = _shares(model, labels, judge, run)
+    features = _features(model, encoded, judge)
     distances = _distances(model, *strangeness(model, prepared, labels, to_centres, run), judge)
     shifted = [feature["name"] for feature in features if feature["drifted"]]
     findings = (

@@ -35,7 +35,8 @@ def explain(model: Model, prepared: Floats, labels: Labels, run: Run) -> list[Ex
             "explanations",
             "it has one cluster" if len(ids) < 2 else "km on a sphere do not split into latitude and longitude",
         )
-    own, distances = ids.searchsorted(labels), rule.all_distances(prepared, run)
+    own = ids.searchsorted(labels)
+    distances = rule.all_distances(prepared, run)
     distances[np.arange(len(own)), own] = np.inf
     rival = distances.argmin(axis=1)
     ours, theirs = (np.abs(prepared - rule.centres_by_id[which]) for which in (own, rival))

@@ -86,7 +86,8 @@ def _translated(old: Model, new: Model, encoded: Floats) -> tuple[Doubles, np.ty
     old_keys, new_keys = keys(old), keys(new)
     if old.preparation.named != new.preparation.named and len(old_keys) == len(new_keys):
         return encoded.astype(np.float64), np.ones(len(new_keys), bool)
-    places, kinds = {key: at for at, key in enumerate(old_keys)}, {(name, level is None) for name, level in old_keys}
+    places = {key: at for at, key in enumerate(old_keys)}
+    kinds = {(name, level is None) for name, level in old_keys}
     shared = np.array([(name, level is None) in kinds for name, level in new_keys])
     is_globe = "haversine" in (old.rule.metric, new.rule.metric)
     if not shared.any() or ((is_globe or not new.preparation.named) and old_keys != new_keys):
@@ -109,10 +110,8 @@ def _side(model: Model, new: Model, shared: np.typing.NDArray[np.bool_]) -> _Sid
     if model.seen is None:
         return _Side(centres, np.arange(len(centres)), centres, np.zeros(len(centres)))
     members = model.sample.labels >= 0
-    rows, positions = (
-        placed(model.sample.encoded[members]),
-        model.cluster_ids.searchsorted(model.sample.labels[members]),
-    )
+    rows = placed(model.sample.encoded[members])
+    positions = model.cluster_ids.searchsorted(model.sample.labels[members])
     counts = np.maximum(np.bincount(positions, minlength=len(centres)), 1)
     return _Side(
         rows,
@@ -160,7 +159,8 @@ def inherit(old_id: str, old: Model, new: Model, run: Run) -> tuple[Labels, Chan
     """The id for each of a fresh model's clusters 0..k-1, and what has changed."""
     shared = _translated(old, new, old.means)[1]
     before, after = _side(old, new, shared), _side(new, new, shared)
-    went, came = _landing(before, after, run), _landing(after, before, run).T
+    went = _landing(before, after, run)
+    came = _landing(after, before, run).T
     fit = np.sqrt(went * came)
     olds, news = (side[fit[pairs] >= GOOD_MATCH] for pairs in [best_pairs(fit)] for side in pairs)
     ids = np.full(len(new.sizes), -1, np.int32)

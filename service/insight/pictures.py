@@ -25,7 +25,8 @@ TSNE_ROWS, TSNE_FEATURES = 1500, 50
 def colour_of(cluster: int) -> str:
     if cluster < 0:
         return NOISE_COLOUR
-    hue, shade = bytes.fromhex(HUES[cluster % len(HUES)][1:]), SHADES[cluster // len(HUES) % len(SHADES)]
+    hue = bytes.fromhex(HUES[cluster % len(HUES)][1:])
+    shade = SHADES[cluster // len(HUES) % len(SHADES)]
     return "#" + bytes(round(channel + shade * (255 - channel if shade > 0 else channel)) for channel in hue).hex()
 
 
@@ -74,7 +75,8 @@ class Plane(NamedTuple):
 
 def principal_plane(model: Model, count: int = 2) -> Plane:
     """For places, the map itself, cut open on the side away from them."""
-    rows, weights = model.sample.prepared.astype(np.float64), model.sample.weights
+    rows = model.sample.prepared.astype(np.float64)
+    weights = model.sample.weights
     origin = np.average(rows, 0, weights)
     if model.rule.metric == "haversine":
         middle = to_degrees(origin[None])[0, 1]
@@ -116,7 +118,9 @@ def _tsne(model: Model, rows: Floats) -> Doubles:
 
 
 def projection(model_id: str, model: Model, names: dict[int, str], method: Method, limit: int) -> Projection:
-    sample, seen, plane = model.sample, model.training(), principal_plane(model)
+    sample = model.sample
+    seen = model.training()
+    plane = principal_plane(model)
     some = np.sort(
         np.random.default_rng(0).permutation(len(sample.rows))[: min(limit, TSNE_ROWS) if method == "tsne" else limit]
     )
@@ -155,7 +159,8 @@ def history(model_id: str, model: Model) -> History:
     inertias, frames = inertias_of(model), model.training().history
     if not len(frames):
         raise not_applicable("history", "it was fitted without history set to true, which kmeans and lloyd take")
-    place, units = principal_plane(model).place, model.preparation.in_user_units
+    place = principal_plane(model).place
+    units = model.preparation.in_user_units
     steps = [
         Iteration(iteration=at, inertia=float(inertia), centers=units(centres), points=place(centres).tolist())
         for at, (inertia, centres) in enumerate(zip(inertias, frames, strict=False))

@@ -96,7 +96,10 @@ class PortableModel(Part):
     @model_validator(mode="after")
     def _check_shapes(self) -> Self:
         """Kernels do not check their indices, so every length must be right before one runs."""
-        preparation, rule, k, (width, d) = self.preparation, self.rule, len(self.rule.ids), self._widths
+        preparation = self.preparation
+        rule = self.rule
+        k = len(self.rule.ids)
+        width, d = self._widths
         features = preparation.features
         _require(
             len(features.fills) == len(features.names) and {*features.levels, *features.codes} <= {*features.names},

@@ -140,10 +140,13 @@ def _typical_rows(model: Model, sample: Sample, members: Indices, shown: set[str
 
 def profile(model_id: str, model: Model, names: dict[int, str]) -> Profile:
     sample, columns = model.sample, encoded_columns(model)
-    n, clusters = model.sizes.sum() + np.count_nonzero(model.training().labels == -1), []
+    n = model.sizes.sum() + np.count_nonzero(model.training().labels == -1)
+    clusters = []
     for position, (cluster, effects) in enumerate(zip(model.cluster_ids.tolist(), effects_of(model), strict=True)):
-        inside, ranked = sample.labels == cluster, _distinctions(columns, effects)
-        members, notable = np.flatnonzero(inside), [pair for pair in ranked if abs(pair[0]["effect"]) >= NOTABLE]
+        inside = sample.labels == cluster
+        ranked = _distinctions(columns, effects)
+        members = np.flatnonzero(inside)
+        notable = [pair for pair in ranked if abs(pair[0]["effect"]) >= NOTABLE]
         shown = (
             set(model.preparation.names)
             if len(model.preparation.names) <= MOST_FEATURES

@@ -51,7 +51,9 @@ def _best_condition(
     cuts = np.flatnonzero(np.diff(values))
     if not len(cuts):
         return None
-    hits, picked, size = np.cumsum(weights[order] * inside[order]), np.cumsum(weights[order]), weights @ inside
+    hits = np.cumsum(weights[order] * inside[order])
+    picked = np.cumsum(weights[order])
+    size = weights @ inside
     scores = 2 * np.array(
         [hits[cuts] / (picked[cuts] + size), (hits[-1] - hits[cuts]) / (picked[-1] - picked[cuts] + size)]
     )
@@ -72,7 +74,8 @@ def _spelled(condition: Condition) -> str:
 
 
 def find_rule(columns: Sequence[Column], inside: Mask, weights: Doubles) -> ClusterRule:
-    allowed, conditions = np.ones(len(inside), bool), list[Condition]()
+    allowed = np.ones(len(inside), bool)
+    conditions = list[Condition]()
     score = 2 * (weights @ inside) / (weights @ inside + weights.sum())
     for _ in range(MOST_CONDITIONS):
         options = filter(None, (_best_condition(column, inside, allowed, weights) for column in columns))

@@ -51,15 +51,16 @@ def _trace(clustering: Clustering) -> tuple[Doubles, Doubles]:
 
 
 def assemble(rows: Rows, training: Training, clustering: Clustering, contamination: float, run: Run) -> Model:
-    n, kept, distances, chosen = len(rows), training.kept, clustering.distances, _sample_rows(training, clustering)
+    n = len(rows)
+    kept = training.kept
+    distances = clustering.distances
+    chosen = _sample_rows(training, clustering)
     chosen = chosen if kept is None else kept[chosen]
     # float32 rows have no more precision to give, so their distances take half the room.
     if training.points.rows.dtype == np.float32 and np.fmax.reduce(distances) < np.finfo(np.float32).max:
         distances = distances.astype(np.float32)
-    ids, sample = (
-        training.ids if training.ids is None else row_ids(training.ids),
-        training.preparation.encode(take(rows, chosen), run).matrix,
-    )
+    ids = training.ids if training.ids is None else row_ids(training.ids)
+    sample = training.preparation.encode(take(rows, chosen), run).matrix
     return Model(
         algorithm=clustering.spec.algorithm,
         preparation=training.preparation,
@@ -84,7 +85,8 @@ def assemble(rows: Rows, training: Training, clustering: Clustering, contaminati
 def renumbered(model: Model, clustering: Clustering, ids: Labels, next_id: int) -> tuple[Model, Clustering]:
     """With cluster c known as ids[c]. The clustering's labels stay positions, now among the ids as they rise."""
     order, seen = np.argsort(ids), model.training()
-    rule, sizes = replace(model.rule, ids=ids[model.rule.ids]), model.sizes[order]
+    rule = replace(model.rule, ids=ids[model.rule.ids])
+    sizes = model.sizes[order]
     seen = replace(seen, labels=renumber(seen.labels, ids), history=seen.history[:, order])
     model = replace(
         model,
@@ -120,7 +122,8 @@ def _tree(model: Model, splits: Indices) -> list[TreeNode]:
         members[node] = [int(model.rule.ids[position])]
     nodes: list[TreeNode] = []
     for node in reversed(range(len(parents))):
-        parent, places = parents[node], model.cluster_ids.searchsorted(members[node])
+        parent = parents[node]
+        places = model.cluster_ids.searchsorted(members[node])
         centre = np.average(model.rule.centres_by_id[places], 0, model.sizes[places])
         children = (
             [child for child in range(node + 1, len(parents)) if parents[child] == node] if len(places) > 1 else []

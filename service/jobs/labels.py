@@ -30,7 +30,8 @@ def label_frames(head: ModelHead, seen: Seen, blobs: Blobs, wanted: range) -> It
 
 
 def labels_page(head: ModelHead, seen: Seen, blobs: Blobs, offset: int, limit: int) -> dict[str, Any]:
-    n, frames = count_rows(seen), list(label_frames(head, seen, blobs, range(offset, offset + limit)))
+    n = count_rows(seen)
+    frames = list(label_frames(head, seen, blobs, range(offset, offset + limit)))
     columns = {"ids": "id", "labels": "cluster", "distances": "distance"} | (
         {"names": "name"} if head.cluster_names else {}
     )

@@ -48,7 +48,8 @@ SYNONYMS = {
 }
 
 
-_CENTROIDS, _SEARCHES = {"kmeans", "lloyd"}, {"kmeans", "lloyd", "bisecting", "kmedoids"}
+_CENTROIDS = {"kmeans", "lloyd"}
+_SEARCHES = {"kmeans", "lloyd", "bisecting", "kmedoids"}
 # The algorithms that each option applies to; any other applies to all.
 APPLIES_TO: dict[str, set[str]] = {
     "k": _SEARCHES | {"spectral"},

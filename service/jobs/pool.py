@@ -33,7 +33,9 @@ class Pool:
         settings: Settings,
         on_end: Callable[[str, Result | None], None] = lambda *_: None,
     ) -> None:
-        self._store, self._settings, self._on_end = store, settings, on_end
+        self._store = store
+        self._settings = settings
+        self._on_end = on_end
         self._lanes: dict[Lane, list[Worker]] = {"small": crew.small, "large": crew.large}
         self._wake = {worker: threading.Event() for workers in self._lanes.values() for worker in workers}
         self._busy: set[Worker] = set()

@@ -39,14 +39,17 @@ class Spread:
     """`rows` is the even sample, `numbers` their places in the dataset, and `training` their preparation."""
 
     def __init__(self, client: Client, stored: StoredRows, recipe: Recipe, seed: int, blobs: Blobs, run: Run) -> None:
-        self._client, self._run, self.n = client, run, sum(stored["sizes"])
+        self._client = client
+        self._run = run
+        self.n = sum(stored["sizes"])
         files = enumerate(zip(stored["keys"], stored["sizes"], strict=True))
         self._parts = [
             Part(blobs, {**stored, "keys": [key], "sizes": [n]}, (seed, at), recipe.weight_column)
             for at, (key, n) in files
         ]
         self._share = min(SAMPLE_ROWS, SAMPLE_CELLS / len(stored["columns"])) / self.n
-        drawn, starts = self._each(Part.draw, self._share), np.cumsum([0, *stored["sizes"]])
+        drawn = self._each(Part.draw, self._share)
+        starts = np.cumsum([0, *stored["sizes"]])
         self.numbers = np.concatenate([start + chosen for start, (chosen, _) in zip(starts, drawn, strict=False)])
         self.rows = stacked([rows for _, rows in drawn], stored)
         training = prepare_training(
@@ -78,7 +81,8 @@ class Spread:
         before = None
         while True:
             pulls = self._each(Part.pull, self.training.preparation, centres, unit)
-            mass, sums = np.sum([pull.mass for pull in pulls], axis=0), np.sum([pull.sums for pull in pulls], axis=0)
+            mass = np.sum([pull.mass for pull in pulls], axis=0)
+            sums = np.sum([pull.sums for pull in pulls], axis=0)
             if not mass.all():
                 reach, row = max(pull.farthest for pull in pulls)
                 if reach == 0:
@@ -87,7 +91,8 @@ class Spread:
                     )
                 centres = np.where(np.arange(len(mass))[:, None] == mass.argmin(), row, centres)
                 continue
-            inertia, labels = sum(pull.inertia for pull in pulls), [pull.labels_digest for pull in pulls]
+            inertia = sum(pull.inertia for pull in pulls)
+            labels = [pull.labels_digest for pull in pulls]
             converged = labels == before or bool(trace and tol > 0 and trace[-1].inertia - inertia <= tol * inertia)
             trace.append(Step(inertia, centres if spec.history else None))
             run.on_progress(len(trace) / (len(trace) + 10))
@@ -99,12 +104,16 @@ class Spread:
 
     def fit(self, spec: Spec, run: Run) -> Clustering:
         """The clustering of the sample, with the sizes and inertia of all rows."""
-        run, tamed, selection = run.within(spec.time_limit), Tamed.of(self.training.points), None
+        run = run.within(spec.time_limit)
+        tamed = Tamed.of(self.training.points)
+        selection = None
         if spec.algorithm == "lloyd" and not isinstance(spec.init, str):
             start, choices = spec.init, {"n_init": 1}
         else:
             rough = fit(self.summary(), replace(spec, history=False), run.stage(0, 0.3))
-            start, choices, selection = rough.centres, dict(rough.found.choices), rough.selection
+            start = rough.centres
+            choices = dict(rough.found.choices)
+            selection = rough.selection
         tol = spec.tol if spec.tol is not None else 0.0 if spec.algorithm == "lloyd" else PASS_TOL
         found = self._lloyd(start / tamed.unit, tamed.unit, spec, tol, run.stage(0.3, 0.9))
         assert found.centres is not None

@@ -43,12 +43,10 @@ class _Reporter:
     """The child's `on_progress`, which is also where it learns that it should stop."""
 
     def __init__(self, pipe: Connection) -> None:
-        self._pipe, self._lock, self._next, self._stopped = (
-            pipe,
-            threading.Lock(),
-            time.monotonic() + REPORT_SECONDS,
-            False,
-        )
+        self._pipe = pipe
+        self._lock = threading.Lock()
+        self._next = time.monotonic() + REPORT_SECONDS
+        self._stopped = False
 
     def __call__(self, share: float) -> None:
         with self._lock:
@@ -105,7 +103,8 @@ class Worker:
     """For one thread at a time. Spawned and never forked, because the parent has threads."""
 
     def __init__(self, name: str, threads: int, memory: int, niceness: int) -> None:
-        self.name, self._arguments = name, (name, threads, memory, niceness)
+        self.name = name
+        self._arguments = (name, threads, memory, niceness)
         self._child: tuple[multiprocessing.process.BaseProcess, Connection] | None = None
         self.is_warm = False
 
@@ -142,7 +141,9 @@ class Worker:
         return result
 
     def _await(self, pipe: Connection, keep_going: Callable[[float], bool]) -> Any:
-        progress, tick, stopping = 0.0, time.monotonic() + TICK_SECONDS, False
+        progress = 0.0
+        tick = time.monotonic() + TICK_SECONDS
+        stopping = False
         while True:
             try:
                 reply: Reply | None = pipe.recv() if pipe.poll(max(0, tick - time.monotonic())) else None

@@ -23,7 +23,8 @@ metadata = MetaData()
 
 def _owned(name: str, *columns: SchemaItem) -> Table:
     """Rows that belong to a tenant, and are listed by id."""
-    key, tenant = Column("id", String(64), primary_key=True), Column("tenant", String(128), nullable=False)
+    key = Column("id", String(64), primary_key=True)
+    tenant = Column("tenant", String(128), nullable=False)
     return Table(name, metadata, key, tenant, *columns, Index(f"{name}_by_tenant", "tenant", "id"))
 
 

@@ -78,7 +78,8 @@ def marks_shown(text: pl.Series) -> set[DecimalMark]:
     """The decimal marks that some cell of a number column cannot be read without."""
     marked = text.filter(text.str.contains("[.,]"))
     bare, priced = _bare(marked), marked.str.contains(_CURRENCY)
-    dot, comma = bare.str.contains(_NUMBER["."]), bare.str.contains(_NUMBER[","])
+    dot = bare.str.contains(_NUMBER["."])
+    comma = bare.str.contains(_NUMBER[","])
     # Prices do not have three decimals, so the mark in $1,234 groups thousands.
     shown: dict[DecimalMark, pl.Series] = {
         ".": dot & (~comma | (priced & bare.str.contains(",", literal=True))),

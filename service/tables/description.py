@@ -60,7 +60,8 @@ def _summarise_numbers(values: Floats) -> ColumnSummary:
     mean = float(offsets.mean())
     offsets -= mean
     squares = offsets * offsets
-    variance, third = float(squares.mean()), float(np.einsum("i,i->", squares, offsets)) / len(values)
+    variance = float(squares.mean())
+    third = float(np.einsum("i,i->", squares, offsets)) / len(values)
     outliers = np.count_nonzero(values < np.float64(q1 - FENCE * (q3 - q1))) + np.count_nonzero(
         values > np.float64(q3 + FENCE * (q3 - q1))
     )
@@ -79,7 +80,8 @@ def _summarise_numbers(values: Floats) -> ColumnSummary:
 
 def _describe_column(table: Table, position: int) -> Column:
     column = table.frame.to_series(position)
-    kind, summary = kind_of(column, is_first=not position), ColumnSummary()
+    kind = kind_of(column, is_first=not position)
+    summary = ColumnSummary()
     if column.dtype == pl.String and kind == "number":
         try:
             column = to_numbers(column, table.decimal)
@@ -110,13 +112,15 @@ def _describe_column(table: Table, position: int) -> Column:
 
 def _merge_numbers(one: ColumnSummary, n: int, other: ColumnSummary, m: int) -> ColumnSummary:
     """Extremes and moments merge exactly. Quartiles are averaged and outliers added, which is an estimate."""
-    low, high = min(one["min"], other["min"]), max(one["max"], other["max"])
+    low = min(one["min"], other["min"])
+    high = max(one["max"], other["max"])
     shares, span = np.array([n, m]) / (n + m), (high - low) or 1.0
     both: list[Any] = [one, other]
     q1, median, q3, means, deviations, skews = (
         np.array([part[key] for part in both]) for key in ("q1", "median", "q3", "mean", "std", "skew")
     )
-    shifts, spreads = (means - shares @ means) / span, deviations / span
+    shifts = (means - shares @ means) / span
+    spreads = deviations / span
     variance = float(shares @ (spreads**2 + shifts**2))
     third = float(shares @ (skews * spreads**3 + 3 * shifts * spreads**2 + shifts**3))
     return ColumnSummary(
@@ -145,7 +149,8 @@ def _merge_text(one: ColumnSummary, other: ColumnSummary) -> ColumnSummary:
 
 def merge(whole: list[Column], n: int, part: list[Column], m: int) -> list[Column]:
     """The description of n rows and m more, without reading any again."""
-    by_key, merged = {name_key(column["name"]): column for column in part}, []
+    by_key = {name_key(column["name"]): column for column in part}
+    merged = []
     for old in whole:
         new = by_key[name_key(old["name"])]
         one, other = old["summary"], new["summary"]

@@ -78,10 +78,8 @@ def read_cells(feature: Feature, column: pl.Series, markers: Sequence[str], deci
         values = without_codes(read_numbers(column, markers, decimal), feature.codes)
         missing = np.isnan(values)
         return Cells(np.where(missing, feature.fill, values) if missing.any() else values, missing)
-    keys, positions = (
-        without(level_keys(column), markers),
-        {name_key(level): at for at, level in enumerate(feature.levels)},
-    )
+    keys = without(level_keys(column), markers)
+    positions = {name_key(level): at for at, level in enumerate(feature.levels)}
     if column.dtype != pl.String:  # a code such as 007 that this file holds as a number
         positions = {key.lstrip("0") or "0": at for key, at in positions.items()} | positions
     found = keys.fill_null(MISSING_LEVEL).replace_strict(positions, default=-1, return_dtype=pl.Int64)

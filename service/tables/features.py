@@ -68,7 +68,8 @@ def _code_notices(numbers: dict[str, Doubles], codes: dict[str, list[float]]) ->
 def _median(values: Doubles, weights: Floats) -> float:
     """Of a large column, that of an even sample."""
     some = np.linspace(0, len(values) - 1, min(len(values), MEDIAN_ROWS)).astype(np.intp)
-    values, weights = values[some], weights[some] if len(weights) else weights
+    values = values[some]
+    weights = weights[some] if len(weights) else weights
     present = ~np.isnan(values) & (weights > 0 if len(weights) else True)
     return (
         float(quantiles(values[present], weights[present] if len(weights) else weights, [0.5])[0])
@@ -117,10 +118,8 @@ def choose_features(
     for name in used:
         if name in numbers:
             values = without_codes(numbers[name], codes.get(name, []))
-            feature, gaps = (
-                Feature(name, None, _median(values, weights), codes.get(name, [])),
-                np.count_nonzero(np.isnan(values)),
-            )
+            feature = Feature(name, None, _median(values, weights), codes.get(name, []))
+            gaps = np.count_nonzero(np.isnan(values))
             if named is None and (
                 gaps > MOSTLY_MISSING * len(table) or (gaps and np.nanmin(values) == np.nanmax(values))
             ):

@@ -11,7 +11,8 @@ from service.errors import InvalidInputError, listed
 from service.tables.roles import words_of
 from service.tables.rows import place
 
-LATITUDE, LONGITUDE = {"lat", "latitude", "纬度"}, {"lon", "lng", "long", "longitude", "经度"}
+LATITUDE = {"lat", "latitude", "纬度"}
+LONGITUDE = {"lon", "lng", "long", "longitude", "经度"}
 CHUNK_CELLS = 2**17
 
 
@@ -45,7 +46,8 @@ def places(degrees: Floats, names: Sequence[str], kept: Indices | None) -> Doubl
 
 def directions(rows: Floats, out: Floats, kept: Indices | None, run: Run) -> Floats:
     """Unit vectors, computed in the precision of `out`, which may be `rows`."""
-    step, is_zero = max(16, CHUNK_CELLS // rows.shape[1]), np.zeros(len(rows), bool)
+    step = max(16, CHUNK_CELLS // rows.shape[1])
+    is_zero = np.zeros(len(rows), bool)
 
     def normalise(block: slice) -> None:
         for start in range(block.start, block.stop, step):

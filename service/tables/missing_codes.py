@@ -23,7 +23,8 @@ def _is_code(value: float, cells: Doubles) -> bool:
     if len(np.unique(rest[:1000])) < 3:
         return False
     low, quartile, upper_quartile, high = np.quantile(rest, [0, 0.25, 0.75, 1])
-    gap, spread = max(low - value, value - high), upper_quartile - quartile
+    gap = max(low - value, value - high)
+    spread = upper_quartile - quartile
     if value < -1 and low >= 0:  # nothing else is negative, which is far enough for a smaller gap
         return bool(nines or gap > spread / 2)
     return bool(gap > max(high - low, 3 * spread))

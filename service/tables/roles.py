@@ -40,10 +40,8 @@ _ID_WORDS_IF_UNIQUE = {
 }
 _ID_ENDINGS = ("编号", "序号", "代码", "编码", "学号", "工号", "账号", "卡号", "单号", "邮编", "电话", "手机号")
 # Spreadsheets count days from 1900, and a date that loses its format shows that count.
-_EVENT_WORDS, _SERIAL_DAYS = (
-    {"joined", "created", "updated", "registered", "signup", "opened", "closed", "born", "dob"},
-    (20_000, 60_000),
-)
+_EVENT_WORDS = {"joined", "created", "updated", "registered", "signup", "opened", "closed", "born", "dob"}
+_SERIAL_DAYS = (20_000, 60_000)
 _DATE_WORDS = {"date", "dt", "datetime", "timestamp", "ts", "日期"}
 
 
@@ -83,7 +81,10 @@ def words_of(name: str) -> list[str]:
 
 
 def _whole_number_kind(values: np.ndarray, name: str, is_first: bool) -> Kind:
-    words, n, low, high = words_of(name), len(values), values.min(), values.max()
+    words = words_of(name)
+    n = len(values)
+    low = values.min()
+    high = values.max()
     ends = {*words[:1], *words[-1:]}
     if words and (words[-1] in _ID_WORDS or words[0] in ("id", "zip", "postal") or name.endswith(_ID_ENDINGS)):
         return "identifier"

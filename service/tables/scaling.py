@@ -79,7 +79,9 @@ def column_moments(points: Points, logged: np.typing.NDArray[np.bool_], run: Run
         some = points.part(chunk)
         columns = np.array(some.rows.T, np.float64, order="C")
         columns[logged] = signed_log(columns[logged])
-        low, high, weights = columns.min(axis=1), columns.max(axis=1), some.each_weight()
+        low = columns.min(axis=1)
+        high = columns.max(axis=1)
+        weights = some.each_weight()
         # In units of the range, squares neither overflow nor vanish.
         span = np.where(high > low, high - low, 1)
         columns -= low[:, None]
@@ -99,7 +101,8 @@ def column_moments(points: Points, logged: np.typing.NDArray[np.bool_], run: Run
 def merge_moments(parts: list[Moments]) -> Moments:
     lows, highs, means, deviations, mass = np.array(parts).transpose(1, 0, 2)
     low, high = lows.min(axis=0), highs.max(axis=0)
-    mean, span = low + np.average(means - low, 0, mass), np.where(high > low, high - low, 1)
+    mean = low + np.average(means - low, 0, mass)
+    span = np.where(high > low, high - low, 1)
     variance = np.average((deviations / span) ** 2 + ((means - mean) / span) ** 2, 0, mass)
     return Moments(low, high, mean, np.sqrt(variance) * span, mass.sum(axis=0))
 
@@ -107,7 +110,8 @@ def merge_moments(parts: list[Moments]) -> Moments:
 def quantiles(values: Floats, weights: Floats, shares: list[float]) -> Doubles:
     """NumPy's usual quantiles, with a weight of 3 counting as three copies. Empty weights count each once."""
     if not len(weights):  # sorting is vectorised, and quicker than the selection that np.quantile does
-        ranks, ordered = np.multiply(shares, len(values) - 1), np.sort(values)
+        ranks = np.multiply(shares, len(values) - 1)
+        ordered = np.sort(values)
         below, above = (ordered[rounded(ranks).astype(int)].astype(np.float64) for rounded in (np.floor, np.ceil))
         return np.asarray(below + (above - below) * (ranks % 1))
     order = np.argsort(values)

@@ -119,7 +119,8 @@ def _weights(rows: Rows, recipe: Recipe) -> Doubles:
 
 def _feature_weights(features: Sequence[Feature], recipe: Recipe) -> Doubles:
     """A weight multiplies a feature's part of the squared distance."""
-    names, asked = [feature.name for feature in features], recipe.feature_weights
+    names = [feature.name for feature in features]
+    asked = recipe.feature_weights
     if not isinstance(asked, Mapping):
         if len(asked) != len(names):
             raise InvalidInputError(
@@ -157,7 +158,8 @@ def _balance(preparation: Preparation, points: Points, moments: Moments, scale: 
         low, high = moments.low[span.start], moments.high[span.start]
         if feature.levels:
             variance = float((moments.deviation[span] ** 2).sum())
-            offsets[span], factors[span] = 0, (max(variance, 0.5) if by_spread else 2) ** -0.5
+            offsets[span] = 0
+            factors[span] = (max(variance, 0.5) if by_spread else 2) ** -0.5
         elif by_spread and low < high and _is_flag(points.rows[:, span.start]):
             factors[span] = 2 / (high - low)
 
@@ -219,7 +221,8 @@ def prepare_training(
     if recipe.truth is not None:
         truth = pl.Series(recipe.truth, strict=False)
     if kept is not None:
-        weights, truth = weights[kept] if len(weights) else weights, truth if truth is None else truth[kept]
+        weights = weights[kept] if len(weights) else weights
+        truth = truth if truth is None else truth[kept]
         if not len(kept) or (len(weights) and not weights.any()):
             raise InvalidInputError(
                 "no_rows", "Every row has a missing cell, so dropping them leaves none. Set missing to impute."
@@ -227,7 +230,8 @@ def prepare_training(
 
     if recipe.metric == "haversine" and any(feature.levels for feature in choice.features):
         raise InvalidInputError("invalid_coordinate", "Latitude and longitude must be numbers, in decimal degrees.")
-    id_column, logged = recipe.id_column or choice.identifier, _logged(choice.features, recipe)
+    id_column = recipe.id_column or choice.identifier
+    logged = _logged(choice.features, recipe)
     identity = Scaling.identity(len(logged))._replace(logged=logged)
     preparation = Preparation(
         choice.features,

@@ -44,11 +44,11 @@ def test_importing_it_loads_nothing_of_the_server():
 
 
 def test_every_kind_of_table_gives_the_same_labels(client, file):
-    model, pandas = (
-        client.fit(FRAME, 3),
+    model = client.fit(FRAME, 3)
+    pandas = (
         pd.DataFrame(FRAME.to_dict(as_series=False))
         .set_index("customer_id")
-        .astype({"plan": "category", "age": "Int64"}),
+        .astype({"plan": "category", "age": "Int64"})
     )
     assert same_partition(model.labels, SEGMENTS)
     for rows in (pandas, file, str(file), FRAME.to_dicts(), client.upload(FRAME)):
@@ -129,7 +129,8 @@ def test_the_terminal_fits_predicts_and_writes_the_rows_with_their_clusters(serv
 
 
 def test_exit_codes_tell_a_refusal_from_a_missing_server(server, file):
-    refused, alone = run("fit", file, "--k", 999, url=server.url), run("models", url=f"127.0.0.1:{free_ports(1)[0]}")
+    refused = run("fit", file, "--k", 999, url=server.url)
+    alone = run("models", url=f"127.0.0.1:{free_ports(1)[0]}")
     assert (refused.returncode, "exceeds the number of rows" in refused.stderr) == (1, True)
     assert (alone.returncode, alone.stderr.startswith("clusterd: No clusterd answers")) == (3, True)
     assert run("fit", "absent.csv").returncode == 2

@@ -34,7 +34,8 @@ def test_the_readme_shows_a_real_reply_and_commands_that_work(server, tmp_path):
     start, first, *others = (block.replace("localhost:8000", server.url) for block in blocks(README, "sh"))
     for target in re.findall(r"^make (\w+)", start, re.MULTILINE):
         run(server, ["make", "--dry-run", target], ROOT)
-    reply, shown = json.loads(run(server, ["bash", "-c", first], tmp_path)), json.loads(blocks(README, "json")[0])
+    reply = json.loads(run(server, ["bash", "-c", first], tmp_path))
+    shown = json.loads(blocks(README, "json")[0])
     assert {key: reply[key] for key in shown if key != "id"} == {key: shown[key] for key in shown if key != "id"}
     (tmp_path / "customers.csv").write_bytes(csv(customers()[0]))
     for block in others:

@@ -74,7 +74,8 @@ def test_an_explanation_adds_up_to_the_margin(server):
 def test_centres_are_projected_among_their_rows(server, method):
     model = server.fit(blobs(150, 5, 3, apart=14)[0], k=3)
     projection = ok(get(server, model, "projection", method=method))
-    points, centres = np.array(projection["points"]), np.array([centre["point"] for centre in projection["centers"]])
+    points = np.array(projection["points"])
+    centres = np.array([centre["point"] for centre in projection["centers"]])
     assert (
         np.linalg.norm(points[:, None] - centres, axis=2).argmin(axis=1).tolist()
         == projection["labels"]

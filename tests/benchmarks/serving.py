@@ -74,7 +74,8 @@ def wrk(url, document, connections=16, seconds=5):
 
 def under_load(server, one_row, rows):
     """The p99 of one-row predicts while a large fit runs and 100 MB bodies arrive one after another."""
-    body, done = json.dumps({"model_id": one_row["model_id"], "data": rows * 4}).encode(), threading.Event()
+    body = json.dumps({"model_id": one_row["model_id"], "data": rows * 4}).encode()
+    done = threading.Event()
     job = ok(server.send("/models", mixture(500_000, 32, 96), ASYNC, k=500, algorithm="lloyd", n_init=100))
     server.job_when(job, "running")
 

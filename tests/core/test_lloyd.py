@@ -31,7 +31,8 @@ def textbook(rows, weights, centres, steps):
 @st.composite
 def problems(draw):
     rng = np.random.default_rng(draw(st.integers(0, 2**32)))
-    d, k = draw(st.sampled_from([1, 2, 3, 7, 17, 64, 90])), draw(st.sampled_from([1, 2, 5, 6, 7, 33, 50]))
+    d = draw(st.sampled_from([1, 2, 3, 7, 17, 64, 90]))
+    k = draw(st.sampled_from([1, 2, 5, 6, 7, 33, 50]))
     n = k + draw(st.integers(0, 1500))
     apart, offset = draw(st.sampled_from([0, 3, 1e3, 1e6])), draw(st.sampled_from([0, 1e3]))
     rows = offset + apart * rng.normal(size=(4, d))[rng.integers(4, size=n)] + rng.normal(size=(n, d))

@@ -66,7 +66,9 @@ def test_an_allowed_origin_can_preflight_and_read_what_it_needs(guarded):
 
 
 def test_what_is_another_tenants_is_not_found(guarded):
-    model, dataset, selection = guarded.fit(SIX, k=2)["id"], guarded.upload(SIX), guarded.select(SIX)["id"]
+    model = guarded.fit(SIX, k=2)["id"]
+    dataset = guarded.upload(SIX)
+    selection = guarded.select(SIX)["id"]
     job = ok(guarded.get("/jobs"))["items"][0]["id"]
     ok(guarded.put("/aliases/live", json={"model_id": model}))
     guarded.predict({"id": "live"}, SIX)

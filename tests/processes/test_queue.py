@@ -83,10 +83,8 @@ def test_of_cancel_and_finish_exactly_one_wins(store):
     with ThreadPoolExecutor(2) as threads:
         for _ in range(25):
             job, claim, model = submit(store), store.queue.claim("large"), result(store)
-            cancelled, finished = (
-                threads.submit(store.queue.cancel, "default", job),
-                threads.submit(store.queue.finish, claim, model),
-            )
+            cancelled = threads.submit(store.queue.cancel, "default", job)
+            finished = threads.submit(store.queue.finish, claim, model)
             wins += finished.result()
             assert (
                 status(store, job) == cancelled.result().status == ("succeeded" if finished.result() else "cancelled")

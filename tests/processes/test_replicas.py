@@ -72,13 +72,11 @@ def test_a_folder_moves_to_postgres_and_s3_and_a_backup_brings_it_back_whole(tmp
         dataset, selection = server.upload(rows), server.select(rows)["id"]
         ok(server.put("/aliases/live", json={"model_id": server.fit(rows, k=3)["id"]}))
         ok(server.patch("/models/live", json={"clusters": {"0": "first"}}))
-        expected, job = (
-            everything(server),
-            ok(
-                server.send(
-                    "/models", np.random.default_rng(0).random((60_000, 8)), ASYNC, k=40, algorithm="lloyd", n_init=20
-                )
-            ),
+        expected = everything(server)
+        job = ok(
+            server.send(
+                "/models", np.random.default_rng(0).random((60_000, 8)), ASYNC, k=40, algorithm="lloyd", n_init=20
+            )
         )
         assert "1 models" in run("backup", tmp_path / "early", "--data-dir", server.data_dir).stdout
         assert "Another clusterd" in run("migrate", "--data-dir", server.data_dir, **shared).stderr

@@ -59,7 +59,8 @@ def damaged(content, rng):
 def test_damaged_files_neither_crash_nor_hang():
     rng, read_whole = random.Random(0), 0
     for _ in range(int(os.environ.get("FUZZ_EXAMPLES", 300))):
-        content, started = damaged(rng.choice([*TEXTS, npy(np.eye(3)), b"1,2\n3,4\n5,6\n"]), rng), time.monotonic()
+        content = damaged(rng.choice([*TEXTS, npy(np.eye(3)), b"1,2\n3,4\n5,6\n"]), rng)
+        started = time.monotonic()
         try:
             with contextlib.suppress(ClusterdError):
                 if (rows := read(content, "", Hints(10**7)).rows) is not None:

@@ -23,8 +23,11 @@ router = APIRouter(tags=["models"])
 async def predict_rows(request: Request) -> Response:
     """Label rows with a model. They are prepared exactly as its training rows were."""
     async with Intake(request, PredictOptions) as intake:
-        services, options, source = intake.services, intake.options, intake.source
-        head, blobs = await services.models.head(tenant_of(request), options.model_id), services.store.blobs
+        services = intake.services
+        options = intake.options
+        source = intake.source
+        head = await services.models.head(tenant_of(request), options.model_id)
+        blobs = services.store.blobs
         if source.cells > THREAD_CELLS:
             content = await services.in_process(partial(predict_stored, head, source, options, blobs))
         else:

@@ -18,7 +18,8 @@ from service.core.spec import Found, Spec
 def bisecting(points: Points, spec: Spec, rng: np.random.Generator, run: Run) -> Found:
     """Lloyd's iteration then settles the leaves, which mends early cuts and puts each row with its nearest centre."""
     assert spec.k is not None
-    centres, splits = np.repeat(points.rows[:1].astype(np.float64), spec.k, axis=0), np.empty(spec.k - 1, np.intp)
+    centres = np.repeat(points.rows[:1].astype(np.float64), spec.k, axis=0)
+    splits = np.empty(spec.k - 1, np.intp)
     leaves = [(0.0, 0, np.arange(points.n))]
     for new in range(1, spec.k):
         _, old, rows = heapq.heappop(leaves)

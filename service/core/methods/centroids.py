@@ -39,7 +39,8 @@ def _with_descent(points: Points, plan: Plan, solution: Solution, rng: np.random
 
 def centroids(points: Points, spec: Spec, rng: np.random.Generator, run: Run) -> Found:
     assert spec.k is not None
-    plan, solve = plan_of(points, spec, spec.k), restarts if spec.algorithm == "lloyd" else kmeans
+    plan = plan_of(points, spec, spec.k)
+    solve = restarts if spec.algorithm == "lloyd" else kmeans
     if spec.trim:
         solution = trimmed(solve, points, plan, spec.trim, rng, run)
     elif spec.is_sized:

@@ -33,7 +33,8 @@ def _knee(distances: Doubles) -> float:
 def dbscan(points: Points, spec: Spec, rng: np.random.Generator, run: Run) -> Found:
     """A border row joins its nearest core row, where the original takes whichever it meets first."""
     neighbours = Neighbours(points.rows, spec.metric == "manhattan")
-    min_samples, eps = spec.min_samples or default_min_samples(points), spec.eps
+    min_samples = spec.min_samples or default_min_samples(points)
+    eps = spec.eps
     if eps is None:
         probe = points.rows[rng.choice(points.n, min(points.n, CURVE_ROWS), replace=False)]
         count = min(max(min_samples, 2), points.n, MOST_CURVE_NEIGHBOURS)

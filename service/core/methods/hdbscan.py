@@ -27,7 +27,9 @@ def hdbscan(points: Points, spec: Spec, rng: np.random.Generator, run: Run) -> F
         )
     chosen = np.sort(rng.choice(points.n, min(points.n, MOST_ROWS), replace=False))
     chosen = chosen[Neighbours(points.rows[chosen]).order]
-    rows, share, manhattan = points.rows[chosen].astype(np.float64), len(chosen) / points.n, spec.metric == "manhattan"
+    rows = points.rows[chosen].astype(np.float64)
+    share = len(chosen) / points.n
+    manhattan = spec.metric == "manhattan"
     neighbours = min(min_samples, len(rows))
     method = HDBSCAN(
         max(2, round(size * share)), neighbours, metric="manhattan" if manhattan else "euclidean", copy=True

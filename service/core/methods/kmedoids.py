@@ -73,10 +73,8 @@ def kmedoids(every: Points, spec: Spec, rng: np.random.Generator, run: Run) -> F
     points, copies = merge_duplicates(every, rng)
     summariser = Summariser(points, rng, run)
     ids, sample = summariser.draw(max(WHOLE_ROWS, ROWS_PER_MEDOID * k))
-    table, weights = (
-        _table(sample.rows.astype(np.float64), sample, spec, run),
-        np.array(sample.each_weight(), np.float64),
-    )
+    table = _table(sample.rows.astype(np.float64), sample, spec, run)
+    weights = np.array(sample.each_weight(), np.float64)
     tries = run.map(lambda own_rng: _search(table, weights, k, spec.max_iter, own_rng), rng.spawn(starts))
     _, chosen, passes, settled = min(tries, key=lambda found: found[0])
     medoids = ids[chosen]
@@ -86,17 +84,17 @@ def kmedoids(every: Points, spec: Spec, rng: np.random.Generator, run: Run) -> F
             np.concatenate([medoids, rng.integers(points.n, size=RANDOM_ROWS)]),
             _central_rows(points, medoids, spec, run),
         )
-        judges, chosen = (
-            summariser.sample(max(TABLE_CELLS // len(candidates), ROWS_PER_MEDOID * k)),
-            np.searchsorted(candidates, medoids),
-        )
+        judges = summariser.sample(max(TABLE_CELLS // len(candidates), ROWS_PER_MEDOID * k))
+        chosen = np.searchsorted(candidates, medoids)
         more, settled = _swap(
             _table(points.rows[candidates].astype(np.float64), judges, spec, run),
             np.array(judges.each_weight(), np.float64),
             chosen,
             spec.max_iter,
         )
-        before, medoids, passes = medoids, candidates[chosen], passes + more
+        before = medoids
+        medoids = candidates[chosen]
+        passes = passes + more
         if (before == medoids).all() or run.expired:
             break
     centres = points.rows[medoids].astype(np.float64)

@@ -48,7 +48,8 @@ def _enforce(priced: Doubles, low: int, high: int) -> Labels:
     sizes = np.bincount(labels, minlength=len(priced))
     while sizes.max() > high or sizes.min() < low:
         limit = high if sizes.max() > high else low
-        rows, takers = np.flatnonzero((sizes > limit)[labels]), np.flatnonzero(sizes < limit)
+        rows = np.flatnonzero((sizes > limit)[labels])
+        takers = np.flatnonzero(sizes < limit)
         regrets = priced[np.ix_(takers, rows)] - priced[labels[rows], rows]
         needed = np.maximum(sizes - high, 0).sum() if limit == high else np.maximum(low - sizes, 0).sum()
         cheapest = np.argsort(regrets.min(axis=0), kind="stable")[:needed]
@@ -63,7 +64,10 @@ def _enforce(priced: Doubles, low: int, high: int) -> Labels:
 
 
 def _descend(points: Points, centres: Doubles, plan: Plan, low: int, high: int, run: Run) -> Solution:
-    prices, trace, best, sweeps = np.zeros(plan.k), [], None, FINAL_SWEEPS
+    prices = np.zeros(plan.k)
+    trace = []
+    best = None
+    sweeps = FINAL_SWEEPS
     for iteration in range(1, plan.max_iter + 1):
         costs = np.ascontiguousarray(points.weigh(squared_table(points.rows, centres, run).T), np.float64)
         for _ in range(sweeps):

@@ -88,10 +88,8 @@ class Spectra:
         near, distances = Neighbours(self._landmarks).nearest(
             sample.rows, min(NEIGHBOURS[-1], len(self._landmarks)), run
         )
-        gaps, weights = (
-            distance_table(self._landmarks, self._landmarks, False, run),
-            np.array(sample.each_weight(), np.float64),
-        )
+        gaps = distance_table(self._landmarks, self._landmarks, False, run)
+        weights = np.array(sample.each_weight(), np.float64)
         self._mass = np.bincount(near[:, 0], weights, len(gaps)) + 1e-9 * weights.mean()
         self._spectra = run.map(
             lambda count: _spectrum(near[:, :count], distances[:, :count], weights, gaps, most + 1), NEIGHBOURS

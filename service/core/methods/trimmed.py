@@ -33,7 +33,8 @@ def _concentrate(points: Points, solution: Solution, plan: Plan, trim: float, ru
         kept, inertia = _nearest(points, solution.centres, trim, plan.k, run)
         if inertia >= before * (1 - plan.tol) or run.expired:
             break
-        solution, before = lloyd(kept, solution.centres, plan.descent, run), inertia
+        solution = lloyd(kept, solution.centres, plan.descent, run)
+        before = inertia
     return solution._replace(inertia=inertia)
 
 
@@ -47,7 +48,8 @@ def trimmed(solve: Solver, points: Points, plan: Plan, trim: float, rng: np.rand
         by_size = np.argsort(sizes)
         large = best._replace(centres=best.centres[by_size[np.cumsum(sizes[by_size]) > trim * points.n]])
         kept = _nearest(points, _concentrate(points, large, plan, trim, run).centres, trim, plan.k, run)[0]
-        before, again = best.inertia, _concentrate(points, solve(kept, plan, rng, run), plan, trim, run)
+        before = best.inertia
+        again = _concentrate(points, solve(kept, plan, rng, run), plan, trim, run)
         best = again if again.inertia < before else best
         if again.inertia > before * (1 - WORTHWHILE) or run.expired:
             break

@@ -110,7 +110,9 @@ class Study:
             self.sample = (
                 drawn if drawn.n == points.n else Points.of(drawn.rows, drawn.each_weight() * points.n / drawn.n)
             )
-        self.n, self._spec, shuffled = points.n, spec, rng.permutation(self.sample.n)
+        self.n = points.n
+        self._spec = spec
+        shuffled = rng.permutation(self.sample.n)
         self._checked: Indices = np.sort(shuffled[:check_rows])
         checked = self.sample.part(self._checked)
         self.distinct = count_distinct(self.sample.rows, self.sample.n)
@@ -128,10 +130,8 @@ class Study:
         # Few rows are easier to cut than many, so the data meets the references at one size, and by one method.
         is_comparable = checked.n == self.sample.n and is_plain_kmeans(spec)
         self._compared = self._main if is_comparable else Sweep(checked, CHECK_WORK, rng.spawn(1)[0])
-        spread, count = (
-            _principal_spread(checked),
-            np.clip(REFERENCE_ROWS // checked.n, FEWEST_REFERENCES, MOST_REFERENCES),
-        )
+        spread = _principal_spread(checked)
+        count = np.clip(REFERENCE_ROWS // checked.n, FEWEST_REFERENCES, MOST_REFERENCES)
         work = CHECK_WORK * FEWEST_REFERENCES / count
         self._references = [Sweep(_uniform_like(checked, spread, rng), work, rng.spawn(1)[0]) for _ in range(count)]
         self._pairs = Workspace.of(checked, np.float64)

@@ -20,7 +20,11 @@ class MethodSweep:
     """`share` is the part of all rows that `points` are; size limits shrink with it. No k may exceed `most`."""
 
     def __init__(self, points: Points, spec: Spec, share: float, most: int, rng: np.random.Generator) -> None:
-        self.points, self._spec, self._share, self._most, self._rng = points, spec, share, most, rng
+        self.points = points
+        self._spec = spec
+        self._share = share
+        self._most = most
+        self._rng = rng
         self._spectra: Spectra | None = None
         self.cuts: dict[int, Cut] = {}
 
@@ -30,10 +34,8 @@ class MethodSweep:
             self._spectra = self._spectra or Spectra(self.points, self._most, spec, self._rng, run)
             return self._spectra.cut(k, run)
         if spec.is_sized:  # loosened as far as this k needs, since the curve also shows the k beside the range
-            low, high = (
-                int((spec.min_size or 0) * self._share),
-                int((spec.max_size or 0) * self._share + 1) if spec.max_size else n,
-            )
+            low = int((spec.min_size or 0) * self._share)
+            high = int((spec.max_size or 0) * self._share + 1) if spec.max_size else n
             spec = replace(spec, effort="fast", min_size=max(1, min(low, n // k)), max_size=max(high, -(-n // k)))
         return METHODS[spec.algorithm](self.points, replace(spec, k=k), self._rng, run)
 

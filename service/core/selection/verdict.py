@@ -74,7 +74,8 @@ def beyond_chance(rows: Sequence[Evidence]) -> set[int]:
 
 def higher_k(near: Sequence[Evidence], far: Sequence[Evidence]) -> int | None:
     """The most promising of the `far` probes, if one is more clustered than any k of the `near` range."""
-    best_gap, best_width = max(row.gap for row in near), max(map(_width, near))
+    best_gap = max(row.gap for row in near)
+    best_width = max(map(_width, near))
     real = beyond_chance([*near, *far])
     rivals = [
         row for row in far if row.k in real and row.gap > best_gap and _width(row) >= RIVAL_SILHOUETTE * best_width
@@ -133,8 +134,10 @@ def judge(rows: Sequence[Evidence], allowed: range, usual: int) -> Verdict:
     """
     within = [row for row in rows if row.k in allowed]
     by_graph = any(row.sharpness is not None for row in rows)  # then inertia says little
-    real, knees = beyond_chance(rows), {} if by_graph else _knees(rows)
-    widest, widest_usual = max(within, key=_width), max((row for row in within if row.k <= usual), key=_width)
+    real = beyond_chance(rows)
+    knees = {} if by_graph else _knees(rows)
+    widest = max(within, key=_width)
+    widest_usual = max((row for row in within if row.k <= usual), key=_width)
     bends = any(knees.get(widest.k + step, 0) >= BEND for step in (-1, 0, 1, 2))
     if not bends and widest.width < CLEARLY_WIDER * widest_usual.width:
         widest = widest_usual

@@ -41,7 +41,8 @@ def read_npy(content: bytes, hints: Hints) -> Upload:
         raise InvalidInputError(
             "invalid_data", f"The array has {len(shape)} dimensions. Reshape it to rows by columns."
         )
-    promised, present = math.prod(shape) * dtype.itemsize, len(content) - stream.tell()
+    promised = math.prod(shape) * dtype.itemsize
+    present = len(content) - stream.tell()
     if promised != present or min(shape) < 0:
         raise UnreadableError(
             "invalid_npy",

@@ -137,7 +137,8 @@ def read_delimited(content: bytes, hints: Hints) -> Upload:
     head = _head(content, delimiter)
     layout = find_layout([cells for cells, _ in head])
     body = [cells for cells, _ in head[layout.first_row :] if any(cells)]
-    header, skip_lines = head[layout.top][0], head[layout.first_row - 1][1] if layout.first_row else 0
+    header = head[layout.top][0]
+    skip_lines = head[layout.first_row - 1][1] if layout.first_row else 0
     if layout.names is not None:
         layout = _with_row_names(layout, header, body)
     # Cells beyond the header are a row gone wrong, not a column.

@@ -82,7 +82,8 @@ def gunzip(content: bytes, max_bytes: int) -> bytes:
 
 def _read_text(content: bytes, hints: Hints) -> Upload:
     if not _JSON_START.match(content):
-        content, hints = as_utf8(content, hints.encoding), hints._replace(encoding="utf_8")
+        content = as_utf8(content, hints.encoding)
+        hints = hints._replace(encoding="utf_8")
     # JSON below a stray line is no table, and its reader says which line is in the way.
     if _JSON_START.match(content) or _JSON_BELOW.match(content):
         return (read_json_lines if _SECOND_DOCUMENT.match(content[: 2**16]) else read_json)(content, hints)

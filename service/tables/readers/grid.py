@@ -97,7 +97,8 @@ def find_layout(head: Sequence[Sequence[str]]) -> Layout:
         if titles
         else []
     )
-    names, first_row = [*head[start], *[""] * width][:width] if has_header else None, start + has_header
+    names = [*head[start], *[""] * width][:width] if has_header else None
+    first_row = start + has_header
     below = list(zip(head[first_row], numeric, strict=False)) if has_header and first_row + 1 < len(head) else []
     units = [
         cell
