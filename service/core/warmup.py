@@ -52,7 +52,7 @@ def _iterating(precision: Precision) -> None:
 def _searching(precision: Precision) -> None:
     workspace = Workspace.of(_points(precision), precision)
     rng = np.random.default_rng(0)
-    climb(workspace, workspace.seed(2, "k-means++", rng)[0], Allowance(4, 4, 0, 0), rng, Run())
+    climb(workspace, workspace.seed(2, "k-means++", rng)[0], Allowance(4, 4, 0.0, 0.0), rng, Run())
     silhouettes(workspace, [np.arange(64, dtype=np.int32) % 2], Run())
 
 
