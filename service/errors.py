@@ -14,6 +14,10 @@ class Notice(TypedDict):
     message: str
 
 
+def notice(code: str, message: str) -> Notice:
+    return Notice(code=code, message=message)
+
+
 class ClusterdError(Exception):
     """A stable `code` for programs, and a `detail` that names the cause, the place and the remedy."""
 
@@ -90,6 +94,10 @@ def explained(error: BaseException) -> ClusterdError | None:
             "out_of_memory", "The server ran out of memory. Send fewer rows or columns, or give it more."
         )
     return error if isinstance(error, ClusterdError) else None
+
+
+def not_applicable(what: str, why: str) -> InvalidInputError:
+    return InvalidInputError("not_applicable", f"This model has no {what}: {why}.")
 
 
 def unexpected() -> InternalError:

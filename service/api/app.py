@@ -11,6 +11,7 @@ from service.api import openapi, problems
 from service.api.express import Express
 from service.api.gate import Gate
 from service.api.metrics import Metrics
+from service.api.observing import Observer
 from service.api.routes import aliases, datasets, images, insight, jobs, models, operations, pages, predict, selection
 from service.api.services import Services
 
@@ -39,4 +40,5 @@ def create_app() -> FastAPI:
 def serving_app(services: Services, keys: dict[str, str]) -> ASGIApp:
     app = create_app()
     app.state.services, app.state.metrics = services, Metrics()
-    return Gate(Express(app, predict.router.routes[0], services), services.settings, keys, app.state.metrics)
+    guarded = Gate(Express(app, predict.router.routes[0], services), services.settings, keys)
+    return Observer(guarded, app.state.metrics, log_all=services.settings.access_log)

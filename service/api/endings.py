@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from service.storage.results import Result
 
@@ -11,6 +11,13 @@ class Ending(asyncio.Event):
     """`result` is there if the job succeeded in this process, which spares reading it back."""
 
     result: Result | None = None
+
+    async def within(self, seconds: float) -> None:
+        """Returns when the job has ended here, or after so many seconds."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self.wait()
+        self.clear()
 
 
 class Endings:

@@ -30,21 +30,14 @@ def _in_step() -> Awaitable[None]:
 class Express:
     def __init__(self, app: ASGIApp, route: BaseRoute, services: Services) -> None:
         self._app, self._route, self._services = app, route, services
+        self._most_bytes = min(LOOP_BYTES, services.settings.body_bytes)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["path"] != "/predict" or scope["method"] != "POST" or scope["query_string"]:
+        if not self._is_small_predict(scope):
             return await self._app(scope, receive, send)
-        scope["route"], headers = self._route, scope["header_map"]
-        if (
-            int(headers.get(b"content-length", LOOP_BYTES + 1))
-            > min(LOOP_BYTES, self._services.settings.max_body_bytes)
-            or b"content-encoding" in headers
-        ):
-            return await self._app(scope, receive, send)
+        scope["route"] = self._route
         first = await receive()
-        content = first.get("body", b"")
-        is_whole_json = not first.get("more_body") and content[:1] == b"{" and self._services.warm.is_set()
-        if is_whole_json and (reply := await self._answer(scope["tenant"], content, headers.get(b"content-type", b""))):
+        if not first.get("more_body") and (reply := await self._answer(scope, first.get("body", b""))):
             await _in_step()
             fields = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(reply))]
             await send({"type": "http.response.start", "status": 200, "headers": fields})
@@ -56,17 +49,28 @@ class Express:
 
         return await self._app(scope, from_the_start, send)
 
-    async def _answer(self, tenant: str, content: bytes, content_type: bytes) -> bytes | None:
-        options, rows = read_body(Body(content, content_type.decode("latin-1"), False, [], LOOP_BYTES), PredictOptions)
+    def _is_small_predict(self, scope: Scope) -> bool:
+        headers = scope["header_map"]
+        return (
+            (scope["method"], scope["path"], scope["query_string"]) == ("POST", "/predict", b"")
+            and 0 < int(headers.get(b"content-length", 0)) <= self._most_bytes
+            and b"content-encoding" not in headers
+            and self._services.warm.is_set()
+        )
+
+    async def _answer(self, scope: Scope, content: bytes) -> bytes | None:
+        """None if the request is not one that takes only a moment."""
+        if not content.startswith(b"{"):
+            return None
+        content_type = scope["header_map"].get(b"content-type", b"").decode("latin-1")
+        options, rows = read_body(Body(content, content_type, False, [], LOOP_BYTES), PredictOptions)
         if rows is None or options.format != "json" or "explanation" in options.include:
             return None
         await _in_step()
-        head = await self._services.models.head(tenant, options.model_id)
+        head = await self._services.models.head(scope["tenant"], options.model_id)
         model = await self._services.models.model(head)
         if "anomaly" in options.include and "thresholds" not in model.derived:
             return None  # the first such request derives them from all training rows
-        return (
-            predict(head, model, rows, options, ALONE)
-            if model.rule.is_plain and len(rows) * model.rule.centres.size < LOOP_WORK
-            else None
-        )
+        if not model.rule.is_plain or len(rows) * model.rule.centres.size >= LOOP_WORK:
+            return None
+        return predict(head, model, rows, options, ALONE)

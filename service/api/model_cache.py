@@ -6,8 +6,7 @@ import time
 from collections import OrderedDict
 
 from service.insight.model import Model
-from service.jobs.execute import load_model
-from service.storage.artifacts import ArtifactRef
+from service.storage.artifacts import ArtifactRef, load_model
 from service.storage.results import ModelHead
 from service.storage.store import Store
 

@@ -6,8 +6,8 @@ from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
 from pydantic import BaseModel, Field, create_model
 
+from service.api.job_documents import Job
 from service.api.problems import MEDIA_TYPE
-from service.api.waiting import Job
 from service.jobs.options import FileOptions
 from service.tables.output import MEDIA_TYPES
 

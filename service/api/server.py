@@ -24,21 +24,18 @@ SWITCH_SECONDS = 0.001
 
 class _Server(uvicorn.Server):
     def __init__(self, services: Services, keys: dict[str, str]) -> None:
-        grace = int(services.settings.drain_seconds) + 2
-        app = serving_app(services, keys)
-        super().__init__(
-            uvicorn.Config(
-                app,
-                lifespan="off",
-                ws="none",
-                log_config=None,
-                access_log=False,
-                server_header=False,
-                proxy_headers=False,
-                timeout_keep_alive=75,
-                timeout_graceful_shutdown=grace,
-            )
+        config = uvicorn.Config(
+            serving_app(services, keys),
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            proxy_headers=False,
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=int(services.settings.drain_seconds) + 2,
         )
+        super().__init__(config)
         self.services = services
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
@@ -59,7 +56,7 @@ class _Server(uvicorn.Server):
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         """A second signal stops the waiting. Neither is raised again, as uvicorn would: draining is a clean exit."""
-        self.services.is_ready = False
+        self.services.is_stopping = True
         if self.should_exit:
             self.services.pool.stop(0)
         self.force_exit, self.should_exit = self.should_exit, True

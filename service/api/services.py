@@ -29,7 +29,8 @@ class Services:
     endings: Endings = field(default_factory=Endings)
     warm: asyncio.Event = field(default_factory=asyncio.Event)  # this process's own kernels are loaded
     is_ready: bool = False
-    is_closing: bool = False
+    is_stopping: bool = False  # it takes no more jobs
+    is_closing: bool = False  # its pool has drained
 
     def __post_init__(self) -> None:
         self.pool = Pool(self.store, self.crew, self.settings, self.endings.announce)

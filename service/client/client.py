@@ -15,10 +15,15 @@ from service.client.results import Cluster, Dataset, Document, Model, Prediction
 from service.client.transport import Progress, Transport
 
 DEFAULT_URL = "http://127.0.0.1:8000"
+ARRAYS = {"distances": float, "anomaly_scores": float, "all_distances": float, "anomalies": bool}
+
+
+def _id(model: Model | str) -> str:
+    return model if isinstance(model, str) else model.id
 
 
 def _path(model: Model | str) -> str:
-    return f"/models/{quote(model if isinstance(model, str) else model.id, safe='')}"
+    return f"/models/{quote(_id(model), safe='')}"
 
 
 def _model(document: Document, labels: NDArray[np.int32] | None = None) -> Model:
@@ -66,15 +71,7 @@ class Client:
 
     def predict(self, model: Model | str, rows: Rows, **options: Any) -> Prediction:
         document = self._send("/predict", rows, options | {"model_id": model}).json()
-        kinds = {
-            "distances": np.float64,
-            "anomaly_scores": np.float64,
-            "all_distances": np.float64,
-            "anomalies": np.bool_,
-        }
-        arrays: dict[str, Any] = {
-            name: np.array(document[name], kind) for name, kind in kinds.items() if name in document
-        }
+        arrays: Document = {name: np.array(document[name], kind) for name, kind in ARRAYS.items() if name in document}
         return Prediction.of(document, labels=as_labels(document["labels"]), **arrays)
 
     def drift(self, model: Model | str, rows: Rows, **options: Any) -> Document:
@@ -121,20 +118,17 @@ class Client:
     def rename(
         self, model: Model | str, name: str | None = None, clusters: Mapping[int, str | None] | None = None
     ) -> Model:
-        changes = {"clusters": {str(key): value for key, value in (clusters or {}).items()}} | (
-            {} if name is None else {"name": name}
-        )
+        changes: Document = {"clusters": {str(key): value for key, value in (clusters or {}).items()}}
+        if name is not None:
+            changes["name"] = name
         return _model(self._transport.json("PATCH", _path(model), json=changes))
 
     def set_alias(self, name: str, model: Model | str) -> None:
-        self._transport.request(
-            "PUT", f"/aliases/{quote(name, safe='')}", json={"model_id": model if isinstance(model, str) else model.id}
-        )
+        self._transport.request("PUT", f"/aliases/{quote(name, safe='')}", json={"model_id": _id(model)})
 
     def delete(self, stored: Model | Dataset | str) -> None:
-        self._transport.request(
-            "DELETE", f"/datasets/{stored.id}" if isinstance(stored, Dataset) else _path(stored), repeatable=False
-        )
+        path = f"/datasets/{stored.id}" if isinstance(stored, Dataset) else _path(stored)
+        self._transport.request("DELETE", path, repeatable=False)
 
     def palette(self, image: str | os.PathLike[str] | bytes, k: int = 8) -> list[Document]:
         return list(self._send("/palette", image, {"k": k}).json()["colors"])

@@ -53,9 +53,8 @@ class Model(_Result):
     def centers(self) -> NDArray[Any]:
         """(k, features); of objects if some features are categories."""
         centres = [cluster.center for cluster in self.clusters]
-        return np.array(
-            centres, object if any(isinstance(value, str) for row in centres[:1] for value in row) else np.float64
-        )
+        has_levels = any(isinstance(value, str) for row in centres[:1] for value in row)
+        return np.array(centres, object if has_levels else np.float64)
 
 
 @dataclass(frozen=True, eq=False)

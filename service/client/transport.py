@@ -101,8 +101,7 @@ class Transport:
                 self.http.post(f"/jobs/{job['id']}/cancel")
             raise
         if job["status"] != "succeeded":
-            problem = job.get(
-                "error", {"status": 409, "code": "job_cancelled", "detail": f"Job {job['id']} was cancelled."}
-            )
+            cancelled = {"status": 409, "code": "job_cancelled", "detail": f"Job {job['id']} was cancelled."}
+            problem = job.get("error", cancelled)
             raise ApiError(problem["status"], problem["code"], problem["detail"])
         return self.json("GET", job["result_url"])

@@ -15,9 +15,11 @@ def contingency(first: Labels, second: Labels) -> Indices:
 
 def adjusted_rand(table: Indices) -> float:
     """Hubert and Arabie's index: 1 for equal partitions, about 0 for unrelated ones."""
-    both, first, second, every = (
-        float((n * (n - 1.0)).sum()) for n in (table, table.sum(1), table.sum(0), table.sum())
-    )
+
+    def pairs(counts: Indices) -> float:
+        return float((counts * (counts - 1.0)).sum())
+
+    both, first, second, every = map(pairs, (table, table.sum(1), table.sum(0), table.sum()))
     chance = first * second / every if every else 0.0
     best = (first + second) / 2
     return (both - chance) / (best - chance) if best != chance else 1.0

@@ -97,9 +97,8 @@ def _order(centres: Doubles, sizes: Indices, spec: Spec, run: Run) -> Indices:
     """Which cluster comes first, second and so on."""
     if isinstance(spec.init, str):
         is_tied = np.bincount(places := np.unique(sizes, return_inverse=True)[1])[places] > 1
-        return np.array(
-            sorted(range(len(sizes)), key=lambda c: (-sizes[c], centres[c].tolist() if is_tied[c] else [])), np.intp
-        )
+        keys = [(-size, centres[c].tolist() if is_tied[c] else []) for c, size in enumerate(sizes.tolist())]
+        return np.array(sorted(range(len(keys)), key=keys.__getitem__), np.intp)
     if spec.algorithm == "lloyd":
         return np.arange(len(centres))
     return best_pairs(-squared_table(spec.init, centres, run))[1]  # a search may have swapped centres
@@ -130,9 +129,8 @@ def describe(
     means = totals.means()
     chords = np.sqrt(totals.squared) if rule.is_plain else distances_to(every.rows, centres, labels, spec.metric, run)
     distances = from_chord(chords, spec.metric)
-    squares = (
-        totals.squared if rule.is_plain and not spec.is_spherical else np.nan_to_num(costs(distances, spec.metric))
-    )
+    is_summed = rule.is_plain and not spec.is_spherical
+    squares = totals.squared if is_summed else np.nan_to_num(costs(distances, spec.metric))
     present = totals.mass > 0
     positions = positions if present.all() else (np.cumsum(present, dtype=np.int32) - 1)[positions]
     order = _order(centres, sizes, tamed.spec(spec), run)

@@ -1,6 +1,6 @@
 """Lloyd's iteration, exactly as the textbook has it in float64, at a fraction of its work."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,6 @@ from service.errors import InvalidInputError
 # Below these, a row's bound for each centre costs more to read than its distances cost to compute.
 TABLE_MIN_FEATURES, TABLE_MIN_CENTRES = 64, 32
 TABLE_SPARE_BYTES = 96 * 2**20
-# Running totals carry the rounding of the largest value that they have held; recount after such a fall.
 RECOUNT_FALL = 1e-5
 HISTORY_CELLS = 2**22
 
@@ -57,15 +56,9 @@ class _Labelling:
         table = aligned((n_wide, width), np.float32)
         table[:, k:] = np.inf
         self.labels = np.zeros(n, np.int32)
-        state: tuple[Any, ...] = (
-            self.labels,
-            np.zeros(n, np.float32),
-            np.empty(n_wide),
-            table,
-            np.empty((n, 2), np.int32),
-        )
+        state = Bounds(self.labels, np.zeros(n, np.float32), np.empty(n_wide), table, np.empty((n, 2), np.int32))
         self.blocks = [
-            (points.part(block), Bounds(*(array[block] for array in state)))
+            (points.part(block), Bounds._make(array[block] for array in state))
             for block in blocks(n, row_work(d, k) / 8, most=max(2, 2 * run.threads))
         ]
         self.centres, self.travel = centres, np.zeros(width)
@@ -102,7 +95,7 @@ class _Labelling:
         return float(saved[0])
 
 
-def _recount(points: Points, labelling: _Labelling, run: Run) -> tuple[Tally, float]:
+def _count(points: Points, labelling: _Labelling, run: Run) -> tuple[Tally, float]:
     """Totals and inertia from scratch, after giving each empty cluster the farthest row that is left."""
     while True:
         totals = tally(points, labelling.labels, labelling.centres, run)
@@ -122,42 +115,66 @@ def _recount(points: Points, labelling: _Labelling, run: Run) -> tuple[Tally, fl
         labelling.move_to(centres)
 
 
+class _Totals:
+    """Each cluster's sums, and the inertia, kept up to date from the rows that move.
+
+    A running total carries the rounding of the largest value that it has held. So whatever has fallen far below
+    its peak is counted again.
+    """
+
+    def __init__(self, points: Points, labelling: _Labelling, run: Run) -> None:
+        self._points, self._labelling, self._run = points, labelling, run
+        self._peak_lengths = np.zeros(len(labelling.centres))
+        self._recount()
+
+    def _recount(self) -> None:
+        self._tally, self.inertia = _count(self._points, self._labelling, self._run)
+        self._peak_inertia, self._peak_mass = self.inertia, self._tally.mass.copy()
+
+    def means(self) -> Doubles:
+        means = self._tally.means()
+        if (lengths(means) < RECOUNT_FALL * self._peak_lengths).any():  # a huge row has left a cluster of small ones
+            self._tally = tally(self._points, self._labelling.labels, means, self._run)
+            means = self._tally.means()
+            self._peak_lengths[:] = 0
+        np.maximum(self._peak_lengths, lengths(means), out=self._peak_lengths)
+        return means
+
+    def excess(self, means: Doubles, centres: Doubles) -> float:
+        """How much more inertia these centres have than the means."""
+        return float(self._tally.mass @ lengths(means - centres) ** 2)
+
+    def follow(self, saved: float) -> bool:
+        """Takes in a step of the centres that `saved` so much, and the moves after it. True if it counted again."""
+        self.inertia -= saved + self._labelling.carry_moves(self._tally)
+        mass = self._tally.mass
+        np.maximum(self._peak_mass, mass, out=self._peak_mass)
+        has_fallen = self._peak_inertia > 0 and self.inertia < RECOUNT_FALL * self._peak_inertia
+        if is_worn := has_fallen or bool((mass < RECOUNT_FALL * self._peak_mass).any()):
+            self._recount()
+        return is_worn
+
+
 def lloyd(points: Points, start: Doubles, descent: Descent, run: Run) -> Solution:
     """Runs until no label changes, an iteration gains less than `tol` of the inertia, or a limit is met."""
     max_iter, tol, spherical, history = descent
     start = np.array(start, np.float64, order="C")
     labelling = _Labelling(points, on_sphere(start, points.rows[:1].astype(np.float64)) if spherical else start, run)
-    totals, inertia = _recount(points, labelling, run)
-    counted_inertia, peak_mass = inertia, totals.mass.copy()
-    peak_sizes = np.zeros(len(start))
-    iteration = 0
-    converged = False
-    trace = [Step(inertia, labelling.centres if history else None)]
-    while iteration < max_iter and not converged and not (iteration and run.expired):
-        iteration += 1
-        means = totals.means()
-        if (lengths(means) < RECOUNT_FALL * peak_sizes).any():  # a huge row has left a cluster of small ones
-            totals = tally(points, labelling.labels, means, run)
-            means, peak_sizes = totals.means(), np.zeros(len(start))
-        peak_sizes = np.maximum(peak_sizes, lengths(means))
-        before = inertia
+    totals = _Totals(points, labelling, run)
+    trace = [Step(totals.inertia, labelling.centres if history else None)]
+    for iteration in range(1, max_iter + 1):
+        before, means = totals.inertia, totals.means()
         centres = on_sphere(means, labelling.centres) if spherical else means
-        inertia -= float(totals.mass @ lengths(means - labelling.centres) ** 2)
-        inertia += float(totals.mass @ lengths(means - centres) ** 2) if spherical else 0
+        saved = totals.excess(means, labelling.centres) - (totals.excess(means, centres) if spherical else 0)
         moved = labelling.move_to(centres)
-        inertia -= labelling.carry_moves(totals)
-        np.maximum(peak_mass, totals.mass, out=peak_mass)
-        if (counted_inertia > 0 and inertia < RECOUNT_FALL * counted_inertia) or (
-            totals.mass < RECOUNT_FALL * peak_mass
-        ).any():
-            totals, inertia = _recount(points, labelling, run)
-            counted_inertia, peak_mass = inertia, totals.mass.copy()
-        else:
-            converged = moved == 0 or (tol > 0 and before - inertia <= tol * inertia)
-        trace.append(
-            Step(inertia, labelling.centres if history and len(trace) * centres.size < HISTORY_CELLS else None)
-        )
+        was_recounted = totals.follow(saved)  # which may have moved an empty cluster's centre
+        is_stalled = tol > 0 and before - totals.inertia <= tol * totals.inertia
+        converged = not was_recounted and (moved == 0 or is_stalled)
+        is_recorded = history and len(trace) * centres.size < HISTORY_CELLS
+        trace.append(Step(totals.inertia, labelling.centres if is_recorded else None))
         run.on_progress(iteration / (iteration + min(20, max_iter - iteration)))
+        if converged or run.expired:
+            break
     # The pass that finds nothing left to move counts as an iteration, as it does in the textbook loop.
     n_iter = min(max_iter, iteration + (moved == 0))
-    return Solution(labelling.centres, labelling.labels, inertia, n_iter, converged, trace)
+    return Solution(labelling.centres, labelling.labels, totals.inertia, n_iter, converged, trace)

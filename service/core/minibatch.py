@@ -48,9 +48,8 @@ def minibatch(points: Points, start: Doubles, epochs: float, steps: int, run: Ru
     memory = np.full(k, BALLAST_ROWS)
 
     def pull(offset: int, part: int) -> None:
-        pull_batch(
-            points.rows, urn, offset + parts[part].start, offset + parts[part].stop, stride, centres, pulls[part]
-        )
+        first, end = offset + parts[part].start, offset + parts[part].stop
+        pull_batch(points.rows, urn, first, end, stride, centres, pulls[part])
 
     for step in range(steps):
         if run.expired:

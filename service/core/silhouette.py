@@ -94,9 +94,8 @@ def _moments(rows: Floats, sorted_labels: Labels) -> tuple[Doubles, Doubles]:
 
 def sample_by_cluster(labels: Labels, sizes: Doubles, size: int, rng: np.random.Generator) -> Indices:
     """About `size` rows, sorted by label: half shared out by cluster size, and half evenly."""
-    quotas = np.minimum(
-        sizes, np.maximum(FEWEST_PER_CLUSTER, np.ceil(size / 2 * (sizes / len(labels) + 1 / len(sizes))))
-    )
+    shares = (sizes / len(labels) + 1 / len(sizes)) / 2
+    quotas = np.minimum(sizes, np.maximum(FEWEST_PER_CLUSTER, np.ceil(size * shares)))
     rows = rng.choice(len(labels), min(len(labels), 8 * size), replace=False)
     short = np.bincount(labels[rows], minlength=len(sizes)) < quotas
     if short.any():

@@ -45,13 +45,9 @@ class Tamed(NamedTuple):
 
     def spec(self, spec: Spec) -> Spec:
         """With its lengths in our unit."""
-        return replace(
-            spec,
-            init=spec.init
-            if isinstance(spec.init, str)
-            else np.clip(spec.init, -FARTHEST * self.unit, FARTHEST * self.unit) / self.unit,
-            eps=spec.eps and spec.eps / self.unit,
-        )
+        if not isinstance(spec.init, str):
+            spec = replace(spec, init=np.clip(spec.init, -FARTHEST * self.unit, FARTHEST * self.unit) / self.unit)
+        return replace(spec, eps=spec.eps and spec.eps / self.unit)
 
     def inertia(self, tamed: float) -> float:
         return finite(tamed * self.unit * self.weight_unit * self.unit)
@@ -79,10 +75,8 @@ def feasible_ks(n: int, min_size: int | None, max_size: int | None, wanted: rang
     """The wanted values of k at which n rows can meet the limits; an error if there is none."""
     fewest, most = -(-n // (max_size or n)), n // (min_size or 1)
     if not (ks := range(max(fewest, wanted.start), min(most + 1, wanted.stop))):
-        sizes = (
-            f"{n} rows cannot form {wanted.start if len(wanted) == 1 else 'these'} clusters of {min_size or 1} to "
-            f"{max_size or n} rows each"
-        )
+        count = wanted.start if len(wanted) == 1 else "these"
+        sizes = f"{n} rows cannot form {count} clusters of {min_size or 1} to {max_size or n} rows each"
         remedy = f"Those sizes allow k from {fewest} to {most}." if fewest <= most else "No k allows those sizes."
         raise InvalidInputError("infeasible_sizes", f"The size limits are infeasible: {sizes}. {remedy}")
     return ks

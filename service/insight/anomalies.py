@@ -33,18 +33,15 @@ def usual_strangeness(model: Model) -> tuple[Indices, Doubles]:
     """The same for the training rows, each as if it had been left out of the fit, as a fresh row was."""
     seen = model.training()
     if model.rule.prototypes is not None:
-        prepared = model.sample.prepared
-        return np.zeros(len(prepared), np.intp), np.nan_to_num(
-            _tree(model).nearest(prepared, 2, Run())[1][:, 1], posinf=0
-        )
-    labels, distances = (
-        (seen.labels, seen.distances) if model.follows_rule else model.rule.apply(model.sample.prepared, Run())
-    )
+        to_others = _tree(model).nearest(model.sample.prepared, 2, Run())[1][:, 1]
+        return np.zeros(len(to_others), np.intp), np.nan_to_num(to_others, posinf=0)
+    labels, distances = seen.labels, seen.distances
+    if not model.follows_rule:
+        labels, distances = model.rule.apply(model.sample.prepared, Run())
     groups = model.cluster_ids.searchsorted(labels[labels >= 0])
     # A row pulls a mean towards itself; a fresh row also meets the mean's own error.
-    pull = np.where(
-        (model.sizes > 1) & (model.algorithm != "kmedoids"), model.sizes / np.maximum(model.sizes - 1, 1), 1
-    )
+    is_pulled = (model.sizes > 1) & (model.algorithm != "kmedoids")
+    pull = np.where(is_pulled, model.sizes / np.maximum(model.sizes - 1, 1), 1)
     return groups, distances[labels >= 0] * pull[groups] ** (2 if model.rule.metric == "cosine" else 1)
 
 

@@ -16,7 +16,7 @@ from service.core.arrays import Points
 from service.core.run import Run
 from service.core.seeding import Workspace
 from service.core.silhouette import EXACT_ROWS, silhouettes
-from service.insight.explanations import not_applicable
+from service.errors import not_applicable
 from service.insight.model import Model
 from service.insight.pictures import HUES, colour_of, inertias_of, principal_plane
 from service.insight.profile import effects_of, encoded_columns
@@ -80,14 +80,8 @@ def _scatter(model: Model, names: Names) -> Figure:
         place, titles, _ = principal_plane(model)
         points = place(sample.prepared)
         centres = place(model.rule.centres_by_id)
-    axes.scatter(
-        points[:, 0],
-        points[:, 1],
-        s=np.clip(12_000 / len(points), 5, 30),
-        c=[colour_of(label) for label in sample.labels.tolist()],
-        linewidths=0,
-        alpha=0.8,
-    )
+    colours = list(map(colour_of, sample.labels.tolist()))
+    axes.scatter(points[:, 0], points[:, 1], s=np.clip(12_000 / len(points), 5, 30), c=colours, linewidths=0, alpha=0.8)
     for cluster, centre in zip(model.cluster_ids[:LABELLED_CLUSTERS].tolist(), centres, strict=False):
         badge = {"boxstyle": "circle,pad=0.25", "facecolor": "white", "edgecolor": colour_of(cluster), "linewidth": 1.5}
         axes.annotate(str(cluster), centre, ha="center", va="center", fontsize=7.5, color=INK, bbox=badge)
@@ -95,9 +89,8 @@ def _scatter(model: Model, names: Names) -> Figure:
         for cluster, size in zip(model.cluster_ids.tolist(), model.sizes, strict=True):
             axes.scatter([], [], color=colour_of(cluster), label=f"{_title(cluster, names)} ({size:,} rows)")
         figure.legend(loc="outside right upper", frameon=False)
-    note = ("" if sample.is_whole else f", a sample of {len(points):,} rows") + (
-        "; noise is grey" if sample.labels.min() < 0 else ""
-    )
+    note = "" if sample.is_whole else f", a sample of {len(points):,} rows"
+    note += "; noise is grey" if sample.labels.min() < 0 else ""
     axes.set(xlabel=_short(titles[0], 60), ylabel=_short(titles[1], 50), title=f"{len(centres)} clusters{note}")
     return figure
 
@@ -122,12 +115,8 @@ def _silhouette(model: Model, names: Names) -> Figure:
     tops = np.cumsum(heights) - heights
     for position, cluster in enumerate(shown.tolist()):
         own = np.repeat(np.sort(widths[labels == position])[::-1], 2)
-        axes.fill_betweenx(
-            np.linspace(tops[position], tops[position] + 0.88 * heights[position], len(own)),
-            own,
-            color=colour_of(cluster),
-            linewidth=0,
-        )
+        rungs = np.linspace(tops[position], tops[position] + 0.88 * heights[position], len(own))
+        axes.fill_betweenx(rungs, own, color=colour_of(cluster), linewidth=0)
     axes.axvline(mean := float(np.average(widths, weights=weights)), color=INK, linestyle="--", linewidth=1)
     axes.set_yticks(tops + 0.44 * heights, [_title(cluster, names) for cluster in shown.tolist()])
     note = "" if len(rows) == model.sizes.sum() else f", from {len(rows):,} rows"
@@ -153,15 +142,8 @@ def _profile(model: Model, names: Names) -> Figure:
     )
     if len(shown) <= LEGEND_CLUSTERS:
         for (row, column), effect in np.ndenumerate(effects[:, strongest]):
-            axes.text(
-                column + 0.5,
-                row + 0.5,
-                f"{effect:+.1f}",
-                ha="center",
-                va="center",
-                fontsize=7.5,
-                color="white" if abs(effect) > 1.5 else INK,
-            )
+            ink = "white" if abs(effect) > 1.5 else INK
+            axes.text(column + 0.5, row + 0.5, f"{effect:+.1f}", ha="center", va="center", fontsize=7.5, color=ink)
     axes.scatter(np.full(len(shown), -0.2), np.arange(len(shown)) + 0.5, c=list(map(colour_of, shown)), s=40)
     titles = [
         _short(columns[at].feature if columns[at].level is None else f"{columns[at].feature}: {columns[at].level}")

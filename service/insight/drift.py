@@ -83,9 +83,9 @@ class _Judge(NamedTuple):
         psi = float(((shares[1] - shares[0]) * np.log(shares[1] / shares[0])).sum())
         statistic = 2 * xlogy(table, table * table.sum() / np.outer(table.sum(axis=1), table.sum(axis=0))).sum()
         freedom, totals = max(1, table.shape[1] - 1), table.sum(axis=1)
-        williams = 1 + (totals.sum() * (1 / totals).sum() - 1) * ((totals.sum() / table.sum(axis=0)).sum() - 1) / (
-            6 * totals.sum() * freedom
-        )
+        # Williams's correction, for small counts.
+        sparseness = [totals.sum() * (1 / margin).sum() - 1 for margin in (totals, table.sum(axis=0))]
+        williams = 1 + np.prod(sparseness) / (6 * totals.sum() * freedom)
         p_value = float(chdtrc(freedom, max(statistic, 0) / min(williams, 2)))
         return Test(drifted=bool(psi > large and p_value < FALSE_ALARMS / self.tests), psi=psi, p_value=p_value)
 
@@ -98,11 +98,9 @@ class _Judge(NamedTuple):
 
         tied = np.bincount(bins(old), minlength=2 * len(edges) + 1) > 0.02 * len(old) + 1
         merged = np.cumsum(tied | (np.arange(len(tied)) % 2 == 0))
-        return self.compare(
-            np.bincount(merged[bins(old)], weights, merged[-1] + 1).astype(float),
-            np.bincount(merged[bins(new)], minlength=merged[-1] + 1).astype(float),
-            large,
-        )
+        expected = np.bincount(merged[bins(old)], weights, merged[-1] + 1).astype(float)
+        observed = np.bincount(merged[bins(new)], minlength=merged[-1] + 1).astype(float)
+        return self.compare(expected, observed, large)
 
 
 def _features(model: Model, encoded: Floats, judge: _Judge) -> list[FeatureDrift]:
@@ -111,9 +109,8 @@ def _features(model: Model, encoded: Floats, judge: _Judge) -> list[FeatureDrift
     for feature, span in zip(model.preparation.features, model.preparation.spans, strict=True):
         if feature.levels:
             counts = encoded[:, span].sum(axis=0, dtype=np.float64)
-            test = judge.compare(
-                np.append(weights @ sample.encoded[:, span], 0), np.append(counts, len(encoded) - counts.sum())
-            )
+            unseen = len(encoded) - counts.sum()
+            test = judge.compare(np.append(weights @ sample.encoded[:, span], 0), np.append(counts, unseen))
         else:
             test = judge.compare_values(sample.encoded[:, span.start], weights, encoded[:, span.start])
         tests.append(FeatureDrift(name=feature.name, **test))
@@ -136,22 +133,20 @@ def _shares(model: Model, labels: np.ndarray, judge: _Judge, run: Run) -> ShareD
 def _distances(model: Model, groups: Indices, strange: Doubles, judge: _Judge) -> DistanceDrift:
     old_groups, usual = usual_strangeness(model)
     cutoffs = thresholds_at(model, USUAL_ANOMALIES)
-    old = (usual / cutoffs[old_groups])[:: len(usual) // MOST_ROWS + 1]
-    new = strange / cutoffs[groups]
+    some = slice(None, None, len(usual) // MOST_ROWS + 1)
+    old_groups = old_groups[some]
+    old, new = usual[some] / cutoffs[old_groups], strange / cutoffs[groups]
     # Weighted to the new rows' mix of clusters, so that a shift in shares is not counted here again.
-    old_groups = old_groups[:: len(usual) // MOST_ROWS + 1]
-    weights = (
-        np.bincount(groups, minlength=len(cutoffs)) / np.maximum(np.bincount(old_groups, minlength=len(cutoffs)), 1)
-    )[old_groups] + 1e-12
+    old_counts, new_counts = (np.bincount(side, minlength=len(cutoffs)) for side in (old_groups, groups))
+    weights = (new_counts / np.maximum(old_counts, 1))[old_groups] + 1e-12
     weights *= weights.sum() / (weights**2).sum()
     test = judge.compare_values(old, weights, new, LARGE_DISTANCE_SHIFT)
     share = float(np.mean(new > 1))
     ratio = float(new.mean() / (np.average(old, weights=weights) or 1))
     test["drifted"] &= ratio > FARTHER
-    usual_counts = len(old) * np.array([USUAL_ANOMALIES, 1 - USUAL_ANOMALIES])
-    test["drifted"] |= (
-        share > MANY_ANOMALIES and judge.compare(usual_counts, len(new) * np.array([share, 1 - share]), 0)["drifted"]
-    )
+    if share > MANY_ANOMALIES:
+        expected = len(old) * np.array([USUAL_ANOMALIES, 1 - USUAL_ANOMALIES])
+        test["drifted"] |= judge.compare(expected, len(new) * np.array([share, 1 - share]), 0)["drifted"]
     return DistanceDrift(ratio=ratio, anomaly_share=share, **test)
 
 
@@ -171,17 +166,13 @@ def drift(model_id: str, model: Model, rows: Rows, run: Run) -> Drift:
     shares = _shares(model, labels, judge, run)
     features = _features(model, encoded, judge)
     distances = _distances(model, *strangeness(model, prepared, labels, to_centres, run), judge)
-    shifted = [feature["name"] for feature in features if feature["drifted"]]
-    findings = (
-        ["the clusters' shares"] * shares["drifted"]
-        + ["the distances to the clusters"] * distances["drifted"]
-        + [listed(shifted)] * bool(shifted)
-    )
-    reason = (
-        f"Shifted by more than chance allows: {'; '.join(findings)}."
-        if findings
-        else "Nothing has shifted both by much and by more than chance allows."
-    )
+    parts = {"the clusters' shares": shares["drifted"], "the distances to the clusters": distances["drifted"]}
+    findings = [part for part, has_drifted in parts.items() if has_drifted]
+    if shifted := [feature["name"] for feature in features if feature["drifted"]]:
+        findings.append(listed(shifted))
+    reason = "Nothing has shifted both by much and by more than chance allows."
+    if findings:
+        reason = f"Shifted by more than chance allows: {'; '.join(findings)}."
     return Drift(
         model_id=model_id,
         verdict="drifted" if findings else "stable",

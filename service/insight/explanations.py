@@ -5,7 +5,7 @@ from typing_extensions import TypedDict
 
 from service.core.arrays import Floats, Labels
 from service.core.run import Run
-from service.errors import InvalidInputError
+from service.errors import not_applicable
 from service.insight.model import Model
 
 
@@ -20,31 +20,24 @@ class Explanation(TypedDict):
     contributions: dict[str, float]
 
 
-def not_applicable(what: str, why: str) -> InvalidInputError:
-    return InvalidInputError("not_applicable", f"This model has no {what}: {why}.")
-
-
 def explain(model: Model, prepared: Floats, labels: Labels, run: Run) -> list[Explanation]:
     rule, ids = model.rule, model.cluster_ids
     if rule.prototypes is not None:
         raise not_applicable(
             "explanations", f"{model.algorithm} labels a row by its neighbours, not by a margin between centres"
         )
-    if rule.metric == "haversine" or len(ids) < 2:
-        raise not_applicable(
-            "explanations",
-            "it has one cluster" if len(ids) < 2 else "km on a sphere do not split into latitude and longitude",
-        )
+    if len(ids) < 2:
+        raise not_applicable("explanations", "it has one cluster")
+    if rule.metric == "haversine":
+        raise not_applicable("explanations", "km on a sphere do not split into latitude and longitude")
     own = ids.searchsorted(labels)
     distances = rule.all_distances(prepared, run)
     distances[np.arange(len(own)), own] = np.inf
     rival = distances.argmin(axis=1)
     ours, theirs = (np.abs(prepared - rule.centres_by_id[which]) for which in (own, rival))
-    parts = (
-        theirs - ours
-        if rule.metric == "manhattan"
-        else (theirs - ours) * (theirs + ours) / (2 if rule.metric == "cosine" else 1)
-    )
+    parts = theirs - ours
+    if rule.metric != "manhattan":
+        parts *= (theirs + ours) / (2 if rule.metric == "cosine" else 1)
     names = model.preparation.names
     return [
         Explanation(runner_up=runner_up, margin=sum(row), contributions=dict(zip(names, row, strict=True)))

@@ -71,18 +71,15 @@ def _reduce(pixels: Bytes, k: int, effort: EffortName, seed: int, run: Run) -> _
     if not len(codes):
         raise InvalidInputError("no_rows", "The image is fully transparent, so it has no colours.")
     weights = np.bincount(places, (counts * opacity)[opacity > 0])
-    points = Points.of(
-        codes.astype("<u4").view(np.uint8).reshape(-1, 4)[:, :3].astype(np.float32), weights.astype(np.float64)
-    )
+    channels = codes.astype("<u4").view(np.uint8).reshape(-1, 4)[:, :3]
+    points = Points.of(channels.astype(np.float32), weights.astype(np.float64))
+    plan = plan_of(points, Spec(effort=effort), min(k, points.n))
     with serial_blas():
-        centres = kmeans(
-            points, plan_of(points, Spec(effort=effort), min(k, points.n)), np.random.default_rng(seed), run
-        ).centres
+        centres = kmeans(points, plan, np.random.default_rng(seed), run).centres
     colours = np.unique(np.rint(centres), axis=0)
     labels = assign(frozen(points.rows), packed(colours), run)[0]
-    return _Reduction(
-        codes, labels, colours.astype(np.uint8), np.bincount(labels, weights, len(colours)) / weights.sum()
-    )
+    shares = np.bincount(labels, weights, len(colours)) / weights.sum()
+    return _Reduction(codes, labels, colours.astype(np.uint8), shares)
 
 
 def palette(content: bytes, k: int, effort: EffortName, seed: int, run: Run) -> Palette:

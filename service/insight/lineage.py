@@ -113,12 +113,8 @@ def _side(model: Model, new: Model, shared: np.typing.NDArray[np.bool_]) -> _Sid
     rows = placed(model.sample.encoded[members])
     positions = model.cluster_ids.searchsorted(model.sample.labels[members])
     counts = np.maximum(np.bincount(positions, minlength=len(centres)), 1)
-    return _Side(
-        rows,
-        positions,
-        centres,
-        np.sqrt(np.bincount(positions, lengths(rows - centres[positions]) ** 2, len(centres)) / counts),
-    )
+    squares = np.bincount(positions, lengths(rows - centres[positions]) ** 2, len(centres))
+    return _Side(rows, positions, centres, np.sqrt(squares / counts))
 
 
 def _landing(source: _Side, target: _Side, run: Run) -> Doubles:
@@ -127,11 +123,8 @@ def _landing(source: _Side, target: _Side, run: Run) -> Doubles:
     if len(source.rows) and len(target.rows):
         nearest, squared = assign(frozen(source.rows), packed(target.rows), run)
         landed = target.positions[nearest]
-        is_near = (
-            np.sqrt(squared)
-            <= REACH * np.maximum(source.radii[source.positions], target.radii[landed])
-            + 1e-9 * np.abs(source.rows).max()
-        )
+        radii = np.maximum(source.radii[source.positions], target.radii[landed])
+        is_near = np.sqrt(squared) <= REACH * radii + 1e-9 * np.abs(source.rows).max()
         np.add.at(shares, (source.positions, landed), is_near / np.bincount(source.positions)[source.positions])
     return shares
 
@@ -162,7 +155,9 @@ def inherit(old_id: str, old: Model, new: Model, run: Run) -> tuple[Labels, Chan
     went = _landing(before, after, run)
     came = _landing(after, before, run).T
     fit = np.sqrt(went * came)
-    olds, news = (side[fit[pairs] >= GOOD_MATCH] for pairs in [best_pairs(fit)] for side in pairs)
+    olds, news = best_pairs(fit)
+    is_good = fit[olds, news] >= GOOD_MATCH
+    olds, news = olds[is_good], news[is_good]
     ids = np.full(len(new.sizes), -1, np.int32)
     ids[news] = old.cluster_ids[olds]
     ids[ids < 0] = old.next_id + np.arange(len(ids) - len(news))

@@ -8,8 +8,7 @@ from typing_extensions import TypedDict
 
 from service.core.arrays import Doubles, Floats
 from service.core.metrics import to_degrees
-from service.errors import InvalidInputError
-from service.insight.explanations import not_applicable
+from service.errors import InvalidInputError, not_applicable
 from service.insight.model import Model
 
 Method = Literal["pca", "tsne"]
@@ -91,22 +90,17 @@ def principal_plane(model: Model, count: int = 2) -> Plane:
     axes = np.pad(axes[:count], [(0, max(0, 2 - len(axes))), (0, 0)])
     axes *= np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)])[:, None]  # the same way up every time
     shares = np.append(strengths**2 / ((strengths**2).sum() or 1), 0)[:2].tolist()
-    return Plane(
-        lambda prepared: (prepared - origin) @ axes.T,
-        [f"PC{at + 1} ({share:.0%})" for at, share in enumerate(shares)],
-        shares,
-    )
+    titles = [f"PC{at + 1} ({share:.0%})" for at, share in enumerate(shares)]
+    return Plane(lambda prepared: (prepared - origin) @ axes.T, titles, shares)
 
 
-def _tsne(model: Model, rows: Floats) -> Doubles:
+def _tsne(model: Model, rows_and_centres: Floats, n: int) -> Doubles:
     """t-SNE cannot place new points, so the centres are embedded along with the rows."""
     from sklearn.manifold import TSNE
 
-    if len(rows) < 5:
-        raise InvalidInputError(
-            "not_applicable", f"t-SNE needs at least 5 rows, and this model has {len(rows)}. Use pca."
-        )
-    together = principal_plane(model, TSNE_FEATURES).place(np.vstack([rows, model.rule.centres_by_id]))
+    if n < 5:
+        raise InvalidInputError("not_applicable", f"t-SNE needs at least 5 rows, and this model has {n}. Use pca.")
+    together = principal_plane(model, TSNE_FEATURES).place(rows_and_centres)
     together /= np.abs(together).max() or 1
     method = TSNE(
         perplexity=min(30, (len(together) - 1) / 3),
@@ -121,14 +115,10 @@ def projection(model_id: str, model: Model, names: dict[int, str], method: Metho
     sample = model.sample
     seen = model.training()
     plane = principal_plane(model)
-    some = np.sort(
-        np.random.default_rng(0).permutation(len(sample.rows))[: min(limit, TSNE_ROWS) if method == "tsne" else limit]
-    )
-    placed = (
-        _tsne(model, sample.prepared[some])
-        if method == "tsne"
-        else plane.place(np.vstack([sample.prepared[some], model.rule.centres_by_id]))
-    )
+    count = min(limit, TSNE_ROWS) if method == "tsne" else limit
+    some = np.sort(np.random.default_rng(0).permutation(len(sample.rows))[:count])
+    together = np.vstack([sample.prepared[some], model.rule.centres_by_id])
+    placed = _tsne(model, together, len(some)) if method == "tsne" else plane.place(together)
     centres = zip(model.cluster_ids.tolist(), placed[len(some) :].tolist(), strict=True)
     document = Projection(
         model_id=model_id,

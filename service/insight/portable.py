@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from service.core.arrays import Doubles, lengths
 from service.core.metrics import SPHERICAL, Metric
-from service.core.spec import Algorithm
+from service.core.spec import DENSITY, Algorithm
 from service.insight import anomalies
 from service.insight.model import Model
 from service.tables.encoding import Missing
@@ -96,60 +96,47 @@ class PortableModel(Part):
     @model_validator(mode="after")
     def _check_shapes(self) -> Self:
         """Kernels do not check their indices, so every length must be right before one runs."""
-        preparation = self.preparation
-        rule = self.rule
-        k = len(self.rule.ids)
-        width, d = self._widths
-        features = preparation.features
-        _require(
-            len(features.fills) == len(features.names) and {*features.levels, *features.codes} <= {*features.names},
-            "fills, levels and codes must follow names",
-        )
+        self._check_preparation()
+        self._check_clusters()
+        self._check_rule()
+        return self
+
+    def _check_preparation(self) -> None:
+        features, metric, width = self.preparation.features, self.rule.metric, self._widths[0]
+        _require(len(features.fills) == len(features.names), "fills must follow names")
+        _require({*features.levels, *features.codes} <= {*features.names}, "levels and codes must follow names")
         for names in (features.names, *features.levels.values()):
             _require(len(set(map(name_key, names))) == len(names), "features, and the levels of each, must differ")
-        _require(
-            {len(values) for values in vars(preparation.scaling).values()} == {width},
-            f"scaling needs {width} values in each list",
-        )
-        _require(preparation.metric == rule.metric, "preparation and rule must have one metric")
-        _require(
-            rule.metric != "haversine" or (width == 2 and not features.levels), "haversine needs two number features"
-        )
-        _require(
-            len(set(rule.ids)) == k and max(rule.ids, default=-1) < self.next_id,
-            "ids must differ, and be below next_id",
-        )
+        for name, values in self.preparation.scaling:
+            _require(len(values) == width, f"scaling.{name} needs {width} values")
+        _require(self.preparation.metric == metric, "preparation and rule must have one metric")
+        _require(metric != "haversine" or (width == 2 and not features.levels), "haversine needs two number features")
+
+    def _check_clusters(self) -> None:
+        rule, k, (width, d) = self.rule, len(self.rule.ids), self._widths
+        _require(len(set(rule.ids)) == k, "ids must differ")
+        _require(max(rule.ids, default=-1) < self.next_id, "ids must be below next_id")
+        _require(len(self.sizes) == k, f"sizes must be {k} numbers")
+        _require(_is_shaped(self.means, k, width), f"means must be {k} rows of {width} numbers")
         _require(_is_shaped(rule.centres, k, d), f"rule.centres must be {k} rows of {d} numbers")
-        _require(
-            len(self.sizes) == k and _is_shaped(self.means, k, width),
-            f"sizes and means must have {k} rows, the means of {width} numbers",
-        )
-        _require(
-            (rule.prototypes is not None) == (self.algorithm in ("dbscan", "hdbscan", "spectral")),
-            "prototypes do not fit the algorithm",
-        )
         _require(np.abs(rule.centres).max(initial=0) <= 10 * MAX_VALUE / rule.unit, "rule.unit is too large")
         if rule.metric in SPHERICAL:
-            _require(
-                rule.unit == 1 and np.allclose(lengths(np.reshape(rule.centres, (k, d))), 1, atol=1e-4),
-                "centres must have length 1 under this metric",
-            )
-        if (prototypes := rule.prototypes) is None:
-            _require(
-                k and self.thresholds is not None and _is_shaped(self.thresholds, k, len(anomalies.TAILS)),
-                "every cluster needs a centre and thresholds",
-            )
-        else:
-            m = len(prototypes.owners)
-            _require(
-                _is_shaped(prototypes.rows, m, d) and len(prototypes.reach) in (0, m),
-                f"prototypes need {m} rows of {d} numbers, and as many reaches or none",
-            )
-            _require(
-                max(prototypes.owners, default=-1) < k and self.thresholds is None,
-                "a prototype's owner must be a cluster's position",
-            )
-        return self
+            are_units = np.allclose(lengths(np.reshape(rule.centres, (k, d))), 1, atol=1e-4)
+            _require(rule.unit == 1 and are_units, "centres must have length 1 under this metric")
+
+    def _check_rule(self) -> None:
+        prototypes, k, d = self.rule.prototypes, len(self.rule.ids), self._widths[1]
+        needs_prototypes = self.algorithm in (*DENSITY, "spectral")
+        _require((prototypes is not None) == needs_prototypes, "prototypes do not fit the algorithm")
+        if prototypes is None:
+            has_thresholds = self.thresholds is not None and _is_shaped(self.thresholds, k, len(anomalies.TAILS))
+            _require(k and has_thresholds, "every cluster needs a centre and thresholds")
+            return
+        m = len(prototypes.owners)
+        _require(_is_shaped(prototypes.rows, m, d), f"prototypes need {m} rows of {d} numbers")
+        _require(len(prototypes.reach) in (0, m), f"prototypes need {m} reaches, or none")
+        _require(max(prototypes.owners, default=-1) < k, "a prototype's owner must be a cluster's position")
+        _require(self.thresholds is None, "a model with prototypes has no thresholds")
 
     def to_model(self) -> Model:
         plain, (width, d) = self.model_dump(), self._widths
@@ -167,16 +154,9 @@ class PortableModel(Part):
                 "owners": np.array(found.owners, np.int32),
                 "reach": np.array(found.reach, np.float64),
             }
-        thresholds = None if self.thresholds is None else np.array(self.thresholds)
-        return Model.from_plain(
-            plain
-            | {
-                "sizes": np.array(self.sizes, np.intp),
-                "means": matrix(self.means, width),
-                "thresholds": thresholds,
-                "seen": None,
-            }
-        )
+        plain |= {"sizes": np.array(self.sizes, np.intp), "means": matrix(self.means, width), "seen": None}
+        plain["thresholds"] = None if self.thresholds is None else np.array(self.thresholds)
+        return Model.from_plain(plain)
 
 
 def without_rows(model: Model) -> dict[str, Any]:

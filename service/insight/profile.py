@@ -78,9 +78,8 @@ def effects_of(model: Model) -> Doubles:
     offsets = sample.encoded - np.average(sample.encoded.astype(np.float64), 0, sample.weights)
     reach = np.maximum(np.abs(offsets).max(axis=0), 1e-300)
     deviations = np.sqrt(np.average((offsets / reach) ** 2, 0, sample.weights)) * reach
-    effects: Doubles = (model.means - np.average(model.means, 0, model.sizes)) / np.where(
-        sample.encoded.max(axis=0) > sample.encoded.min(axis=0), deviations, np.inf
-    )
+    varies = sample.encoded.max(axis=0) > sample.encoded.min(axis=0)
+    effects: Doubles = (model.means - np.average(model.means, 0, model.sizes)) / np.where(varies, deviations, np.inf)
     return effects
 
 
@@ -110,16 +109,10 @@ def _features(model: Model, position: int, members: Indices, shown: set[str]) ->
             continue
         means = model.means[position, span].tolist()
         if feature.levels:
-            profiles.append(
-                FeatureProfile(
-                    name=feature.name,
-                    levels={level: round(abs(share), 12) for level, share in zip(feature.levels, means, strict=True)},
-                )
-            )
+            shares = {level: round(abs(share), 12) for level, share in zip(feature.levels, means, strict=True)}
+            profiles.append(FeatureProfile(name=feature.name, levels=shares))
         elif len(members):
-            q1, median, q3 = quantiles(
-                model.sample.encoded[members, span.start], np.empty(0), [0.25, 0.5, 0.75]
-            ).tolist()
+            q1, median, q3 = quantiles(model.sample.encoded[members, span.start], [0.25, 0.5, 0.75]).tolist()
             profiles.append(FeatureProfile(name=feature.name, mean=means[0], q1=q1, median=median, q3=q3))
         else:
             profiles.append(FeatureProfile(name=feature.name, mean=means[0]))

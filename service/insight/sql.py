@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from service.errors import InvalidInputError
-from service.insight.explanations import not_applicable
+from service.errors import InvalidInputError, not_applicable
 from service.insight.model import Model
 from service.tables.cells import BLANKS, NO_NUMBER
 from service.tables.encoding import MISSING_LEVEL, Feature
@@ -14,6 +13,7 @@ from service.tables.rows import name_key
 
 Dialect = Literal["sqlite", "postgresql", "duckdb"]
 MOST_COLUMNS = 1500  # PostgreSQL's rows hold 1,600
+_TERMS = {"euclidean": "(p{0} - c{0}) * (p{0} - c{0})", "manhattan": "abs(p{0} - c{0})"}
 _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 
 
@@ -49,43 +49,35 @@ class _Writer:
             return f"lower(trim(replace(replace(replace({text}, char(9), ' '), '  ', ' '), '  ', ' ')))"
         return f"lower(trim(regexp_replace({text}, '[[:space:]]+', ' ', 'g')))"
 
-    def _spellings(self, level: str) -> list[str]:
+    def _spellings(self, level: str, levels: Sequence[str]) -> list[str]:
         # SQLite lowers ASCII only, and has 1 and 0 for booleans; so does PostgreSQL's lower in the C locale.
         cased = [" ".join(form.split()).translate(_ASCII_LOWER) for form in (level, level.upper(), level.title())]
         as_number = {"true": ["1"], "false": ["0"]}.get(name_key(level), [])
-        taken = {
-            name_key(other)
-            for feature in self.model.preparation.features
-            if level in (feature.levels or [])
-            for other in feature.levels or []
-        }
+        taken = set(map(name_key, levels)) if as_number else set()
         return [name_key(level), f"{name_key(level)}.", *cased, *(digit for digit in as_number if digit not in taken)]
 
     def value(self, feature: Feature) -> str:
         """A number feature, or NULL where it is missing."""
         value = f"""CAST(t.{_quoted(feature.name, '"')} AS DOUBLE PRECISION)"""
-        value = (
-            f"CASE WHEN {_one_of(self._key(feature), [*NO_NUMBER, *self.model.preparation.markers])} THEN NULL ELSE "
-            f"{value} END"
-        )
+        is_marker = _one_of(self._key(feature), [*NO_NUMBER, *self.model.preparation.markers])
+        value = f"CASE WHEN {is_marker} THEN NULL ELSE {value} END"
         for code in feature.codes:
             value = f"NULLIF({value}, {self.number(code)})"
         return value
 
     def is_missing(self, feature: Feature) -> str:
-        return (
-            _one_of(self._key(feature), [*BLANKS, *self.model.preparation.markers])
-            if feature.levels
-            else f"{self.value(feature)} IS NULL"
-        )
+        if feature.levels:
+            return _one_of(self._key(feature), [*BLANKS, *self.model.preparation.markers])
+        return f"{self.value(feature)} IS NULL"
 
     def encoded(self) -> Iterator[str]:
         for feature in self.model.preparation.features:
             if not feature.levels:
                 yield f"COALESCE({self.value(feature)}, {self.number(feature.fill)})"
-            for level in feature.levels or []:
+            for level in (levels := feature.levels or []):
                 blanks = [*BLANKS, *self.model.preparation.markers] if name_key(level) == MISSING_LEVEL else []
-                yield f"CASE WHEN {_one_of(self._key(feature), [*self._spellings(level), *blanks])} THEN 1 ELSE 0 END"
+                is_level = _one_of(self._key(feature), [*self._spellings(level, levels), *blanks])
+                yield f"CASE WHEN {is_level} THEN 1 ELSE 0 END"
 
     def prepared(self) -> list[str]:
         """From the encoded columns, which are named e0, e1 and so on."""
@@ -111,9 +103,7 @@ def to_sql(model: Model, dialect: Dialect, table: str) -> str:
         raise not_applicable(
             "SQL form", f"it has {rule.centres.shape[1]} columns, and databases take about {MOST_COLUMNS}"
         )
-    term = {"euclidean": "(p{0} - c{0}) * (p{0} - c{0})", "manhattan": "abs(p{0} - c{0})"}.get(
-        rule.metric, "(0 - p{0} * c{0})"
-    )
+    term = _TERMS.get(rule.metric, "(0 - p{0} * c{0})")  # on the sphere, the nearest centre has the largest product
     columns = range(rule.centres.shape[1])
     values = ",\n      ".join(
         f"({at}, {cluster}, {', '.join(map(writer.number, centre))})"

@@ -7,9 +7,9 @@ import numpy as np
 from service.core.run import Run
 from service.core.taming import feasible_ks, require_distinct, require_rows
 from service.errors import InvalidInputError
-from service.jobs.execute import recipe_of, start_of
+from service.jobs.choices import recipe_of, start_of
 from service.jobs.intake import Source
-from service.jobs.options import FitOptions, SelectOptions
+from service.jobs.options import FitOptions, JobOptions
 from service.settings import Settings
 from service.storage.blobs import Blobs
 from service.storage.queue import Lane
@@ -20,10 +20,11 @@ CHECKED_CELLS = 100_000
 # Multiply-adds of a job that ends within about a tenth of a second.
 SMALL_WORK = 5e9
 SMALL_ROWS = 500
-PASSES = {"fast": 10, "balanced": 40}
+LOCAL_ONLY = ("weights", "truth", "truth_column", "trim", "min_size", "max_size", "previous_model")
+PASSES = {"fast": 10, "balanced": 40, "thorough": 10**6}
 
 
-def check(options: FitOptions | SelectOptions, source: Source, blobs: Blobs) -> None:
+def check(options: JobOptions, source: Source, blobs: Blobs) -> None:
     option, least_k = ("k", options.fixed_k or 1) if isinstance(options, FitOptions) else ("k_min", options.k_min)
     recipe = recipe_of(options).resolved(source.stored["columns"])
     for name, values in (("weights", options.weights), ("truth", options.truth)):
@@ -47,18 +48,13 @@ def memory_needed(source: Source) -> int:
     return 3 * source.stored["bytes"] + 80 * source.n
 
 
-def _beyond_dask(options: FitOptions | SelectOptions) -> str | None:
+def _beyond_dask(options: JobOptions) -> str | None:
     if options.dataset_id is None or options.algorithm not in ("kmeans", "lloyd"):
         return "takes kmeans or lloyd, on a dataset_id"
-    unsupported = [
-        name
-        for name in ("weights", "truth", "truth_column", "trim", "min_size", "max_size", "previous_model")
-        if vars(options).get(name)
-    ]
-    return f"does not take {unsupported[0]}" if unsupported else None
+    return next((f"does not take {name}" for name in LOCAL_ONLY if vars(options).get(name)), None)
 
 
-def engine_of(options: FitOptions | SelectOptions, source: Source, settings: Settings) -> Literal["local", "dask"]:
+def engine_of(options: JobOptions, source: Source, settings: Settings) -> Literal["local", "dask"]:
     """Refuses a job that fits nowhere."""
     obstacle = _beyond_dask(options) if settings.dask_address else "needs CLUSTERD_DASK_ADDRESS to be set"
     if options.engine == "dask" and obstacle:
@@ -70,21 +66,21 @@ def engine_of(options: FitOptions | SelectOptions, source: Source, settings: Set
     return "local"
 
 
-def lane_of(options: FitOptions | SelectOptions, source: Source) -> Lane:
+def _passes(options: JobOptions, chooses_k: bool) -> int:
+    """About how many passes over the rows k-means makes."""
+    if options.algorithm == "lloyd":
+        return 100 * (options.n_init or 10)
+    return PASSES[options.effort] * (options.n_init or 1) * (10 if chooses_k else 1)
+
+
+def lane_of(options: JobOptions, source: Source) -> Lane:
     if options.engine == "dask":
         return "large"
-    k = options.fixed_k if isinstance(options, FitOptions) else options.k_max
-    if options.algorithm not in ("kmeans", "lloyd") or options.trim or options.min_size or options.max_size:
-        return (
-            "small"
-            if source.n <= SMALL_ROWS
-            and source.cells <= CHECKED_CELLS
-            and (options.n_init or 1) <= 10
-            and options.effort in PASSES
-            else "large"
-        )
-    if options.algorithm == "kmeans" and options.effort in PASSES:
-        passes = PASSES[options.effort] * (options.n_init or 1) * (1 if isinstance(options, FitOptions) and k else 10)
+    k = options.fixed_k if isinstance(options, FitOptions) else None
+    if options.algorithm in ("kmeans", "lloyd") and not (options.trim or options.min_size or options.max_size):
+        highest_k = k or vars(options).get("k_max") or 10
+        is_small = _passes(options, not k) * (source.cells + 20 * source.n) * (10 + highest_k) < SMALL_WORK
     else:
-        passes = 100 * (options.n_init or 10) * (1 if options.algorithm == "lloyd" else 1000)
-    return "small" if passes * (source.cells + 20 * source.n) * (10 + (k or 10)) < SMALL_WORK else "large"
+        is_brief = (options.n_init or 1) <= 10 and options.effort != "thorough"
+        is_small = is_brief and source.n <= SMALL_ROWS and source.cells <= CHECKED_CELLS
+    return "small" if is_small else "large"

@@ -18,12 +18,9 @@ def joined(whole: StoredRows, part: StoredRows) -> StoredRows:
     """The dataset with one more part, whose columns must be the same, in any order and case."""
     ours, theirs = ({name_key(name): name for name in rows["columns"]} for rows in (whole, part))
     if whole["named"] != part["named"]:
-        kinds = (
-            "a table, but this part has no column names"
-            if whole["named"]
-            else "a matrix, but this part has column names"
-        )
-        raise InvalidInputError("columns_differ", f"The dataset is {kinds}. Send parts of one kind.")
+        kind, names = ("a table", "no column names") if whole["named"] else ("a matrix", "column names")
+        detail = f"The dataset is {kind}, but this part has {names}. Send parts of one kind."
+        raise InvalidInputError("columns_differ", detail)
     if odd := [name for key, name in (ours | theirs).items() if key not in ours or key not in theirs]:
         raise InvalidInputError(
             "columns_differ",

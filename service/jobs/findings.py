@@ -12,7 +12,7 @@ from service.core.metrics import to_chord
 from service.core.selection.select import Selection
 from service.core.shapes import cuts_across_shapes
 from service.core.spec import DENSITY
-from service.errors import InvalidInputError, Notice, listed, quoted
+from service.errors import InvalidInputError, Notice, listed, notice, quoted
 from service.jobs.documents import Evaluation, Recommendation
 from service.tables.output import row_ids
 from service.tables.training import Training
@@ -67,55 +67,39 @@ def _outlier_notices(training: Training, clustering: Clustering) -> Iterator[Not
     extreme = np.flatnonzero(tiny & (lengths(offsets) > EXTREME * np.hypot(within, between)))
     if not len(extreme):
         return
-    rows = np.flatnonzero(np.isin(clustering.labels, extreme))
-    rows = rows if training.kept is None else training.kept[rows]
-    names = rows.tolist() if training.ids is None else row_ids(training.ids)[rows].to_list()
+    rows = training.positions(np.flatnonzero(np.isin(clustering.labels, extreme)))
     preparation, culprit = training.preparation, "their place"
     if preparation.metric != "haversine":
         culprit = quoted(preparation.names[int(preparation.by_feature(offsets[extreme] ** 2).sum(axis=0).argmax())])
     message = (
         f"{len(rows)} extreme row(s) hold {len(extreme)} cluster(s) of their own: "
-        f"{'rows' if training.ids is None else 'ids'} {listed(names)}, "
+        f"{'rows' if training.ids is None else 'ids'} {listed(training.ids_at(rows))}, "
         f"mostly through {culprit}. If that is not wanted, correct them, set trim to "
         f"{max(0.01, np.ceil(100 * len(rows) / n) / 100):g}, or list the column in log_columns."
     )
-    yield Notice(code="outlier_cluster", message=message)
+    yield notice("outlier_cluster", message)
 
 
 def fit_notices(training: Training, clustering: Clustering) -> Iterator[Notice]:
-    if clustering.selection and (verdict := clustering.selection.verdict).structure != "strong":
-        yield Notice(code="no_structure" if verdict.structure == "none" else "weak_structure", message=verdict.reason)
     spec, found = clustering.spec, clustering.found
+    if clustering.selection and (verdict := clustering.selection.verdict).structure != "strong":
+        yield notice("no_structure" if verdict.structure == "none" else "weak_structure", verdict.reason)
     if not found.converged:
         limit = "max_iter" if found.n_iter >= spec.max_iter or spec.time_limit is None else "time_limit"
-        yield Notice(
-            code="not_converged",
-            message=f"The fit reached {limit} while rows were still changing cluster. Raise it for a better result.",
-        )
+        message = f"The fit reached {limit} while rows were still changing cluster. Raise it for a better result."
+        yield notice("not_converged", message)
     if found.fitted_rows:
-        yield Notice(
-            code="fitted_on_sample",
-            message=f"{spec.algorithm} ran on {found.fitted_rows} rows drawn at random; "
-            "the others took their nearest row's label.",
-        )
-    if spec.algorithm in DENSITY and 2 * clustering.sizes.sum() < training.points.n:
-        remedy = (
-            "Raise eps or lower min_samples" if spec.algorithm == "dbscan" else "Lower min_cluster_size or min_samples"
-        )
-        yield Notice(
-            code="mostly_noise",
-            message=f"{1 - clustering.sizes.sum() / training.points.n:.0%} of the rows are noise. "
-            f"{remedy}, or use kmeans.",
-        )
+        message = f"{spec.algorithm} ran on {found.fitted_rows} rows drawn at random"
+        yield notice("fitted_on_sample", f"{message}; the others took their nearest row's label.")
+    if spec.algorithm in DENSITY and (noise := 1 - clustering.sizes.sum() / training.points.n) > 0.5:
+        remedy = "Raise eps" if spec.algorithm == "dbscan" else "Lower min_cluster_size"
+        yield notice("mostly_noise", f"{noise:.0%} of the rows are noise. {remedy}, lower min_samples, or use kmeans.")
     if found.prototypes is None:
         yield from _outlier_notices(training, clustering)
-    if (
-        spec.algorithm in ("kmeans", "lloyd")
-        and not spec.is_sized
-        and cuts_across_shapes(training.points.rows, clustering.labels, np.random.default_rng(0))
-    ):
-        message = (
+    is_free_kmeans = spec.algorithm in ("kmeans", "lloyd") and not spec.is_sized
+    if is_free_kmeans and cuts_across_shapes(training.points.rows, clustering.labels, np.random.default_rng(0)):
+        yield notice(
+            "not_compact",
             "These clusters cut across separate shapes, such as rings, moons or long bands. "
-            "Try algorithm spectral, or hdbscan if k is unknown."
+            "Try algorithm spectral, or hdbscan if k is unknown.",
         )
-        yield Notice(code="not_compact", message=message)

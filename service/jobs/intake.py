@@ -2,7 +2,8 @@
 
 import hashlib
 from collections import defaultdict
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
@@ -12,13 +13,14 @@ from pydantic import BaseModel
 
 from service.core.run import Run
 from service.errors import InvalidInputError, quoted
-from service.jobs.options import FileOptions, from_text, validated
+from service.jobs.options import FileOptions
+from service.jobs.validation import from_text, validated
 from service.storage.blobs import Blobs
-from service.storage.row_files import StoredRows, read_file, stacked, write_draft
+from service.storage.row_files import StoredRows, read_file, record_of, stacked, write_draft
 from service.tables.readers.form import split_form
 from service.tables.readers.formats import gunzip, read
 from service.tables.readers.upload import Hints
-from service.tables.rows import Rows, Table, column_names, require_finite
+from service.tables.rows import Rows, Table, require_finite
 
 Options = TypeVar("Options", bound=FileOptions)
 Pairs = list[tuple[str, str]]
@@ -58,20 +60,7 @@ class Source:
 
     @classmethod
     def of(cls, rows: Rows) -> "Source":
-        table = rows if isinstance(rows, Table) else None
-        decimal, notices = (table.decimal, list(table.notices)) if table else (None, [])
-        return cls(
-            StoredRows(
-                keys=[],
-                sizes=[len(rows)],
-                bytes=int(rows.frame.estimated_size()) if isinstance(rows, Table) else rows.nbytes,
-                columns=column_names(rows),
-                named=bool(table),
-                decimal=decimal,
-                notices=notices,
-            ),
-            rows,
-        )
+        return cls(record_of(rows), rows)
 
     @property
     def n(self) -> int:
@@ -91,9 +80,21 @@ class Source:
         """In a file, where another process can get at the rows without a copy."""
         return self if self.rows is None else Source(self.stored, draft=write_draft(blobs, self.rows))
 
+    @contextmanager
+    def in_file(self, blobs: Blobs) -> Iterator["Source"]:
+        """Drafted for the moment: a file that was not kept is removed afterwards."""
+        source = self.drafted(blobs)
+        try:
+            yield source
+        finally:
+            if source.draft:
+                source.draft.unlink(missing_ok=True)
+
     def kept(self, blobs: Blobs, *, durably: bool) -> StoredRows:
-        draft = self.drafted(blobs).draft
-        return self.stored if draft is None else {**self.stored, "keys": [blobs.keep(draft, durably=durably)]}
+        with self.in_file(blobs) as source:
+            if source.draft is None:
+                return self.stored
+            return {**self.stored, "keys": [blobs.keep(source.draft, durably=durably)]}
 
     def digest(self) -> str:
         """Of a draft's rows, however they were sent; a dataset is known by its id."""
@@ -129,13 +130,10 @@ def read_body(body: Body, model: type[Options]) -> tuple[Options, Rows | None]:
         )
     options = validated(model, beside | values)
     has_dataset = vars(options).get("dataset_id") is not None
-    if has_dataset == (rows is not None):
-        remedy = (
-            "Send rows or a dataset_id, not both."
-            if has_dataset
-            else "The request has no rows. Send data, a file or a dataset_id."
-        )
-        raise InvalidInputError("invalid_data" if has_dataset else "no_rows", remedy)
+    if has_dataset and rows is not None:
+        raise InvalidInputError("invalid_data", "Send rows or a dataset_id, not both.")
+    if not has_dataset and rows is None:
+        raise InvalidInputError("no_rows", "The request has no rows. Send data, a file or a dataset_id.")
     fills_gaps = vars(options).get("missing") in ("impute", "drop")
     if rows is not None and not isinstance(rows, Table) and not fills_gaps:
         require_finite(rows)

@@ -30,16 +30,10 @@ def label_frames(head: ModelHead, seen: Seen, blobs: Blobs, wanted: range) -> It
 
 
 def labels_page(head: ModelHead, seen: Seen, blobs: Blobs, offset: int, limit: int) -> dict[str, Any]:
-    n = count_rows(seen)
-    frames = list(label_frames(head, seen, blobs, range(offset, offset + limit)))
-    columns = {"ids": "id", "labels": "cluster", "distances": "distance"} | (
-        {"names": "name"} if head.cluster_names else {}
-    )
+    n, end = count_rows(seen), offset + limit
+    frames = list(label_frames(head, seen, blobs, range(offset, end)))
+    columns = {"ids": "id", "labels": "cluster", "distances": "distance"}
+    if head.cluster_names:
+        columns["names"] = "name"
     page = {key: [value for frame in frames for value in frame[column].to_list()] for key, column in columns.items()}
-    return {
-        "model_id": head.id,
-        "n_rows": n,
-        "offset": offset,
-        **page,
-        "next": str(offset + limit) if offset + limit < n else None,
-    }
+    return {"model_id": head.id, "n_rows": n, "offset": offset, **page, "next": str(end) if end < n else None}

@@ -1,19 +1,15 @@
 """Every option of every route that takes rows. pydantic validates them and describes them to OpenAPI."""
 
 import codecs
-from difflib import get_close_matches
-from functools import cache
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Literal, Self
 
 import numpy as np
-import pydantic_core
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from service.core.kmeans import EffortName
 from service.core.metrics import Metric
 from service.core.selection.select import MAX_K as MAX_SWEEP_K
 from service.core.spec import DENSITY, Algorithm
-from service.errors import InvalidInputError, quoted
 from service.tables.encoding import Missing
 from service.tables.output import FileFormat
 from service.tables.rows import MAX_VALUE, DecimalMark
@@ -29,23 +25,6 @@ Count = Annotated[int, Field(ge=1, le=2**40)]
 Contamination = Annotated[float, Field(ge=1e-6, le=0.5)]
 Weight = Annotated[float, Field(gt=0, le=1e12)]
 STRICT = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, frozen=True)
-
-# What other tools call our options.
-SYNONYMS = {
-    "k": "n_clusters num_clusters clusters centers",
-    "seed": "random_state",
-    "weights": "sample_weight",
-    "data": "X rows points",
-    "algorithm": "method",
-    "metric": "distance",
-    "scale": "standardize normalize",
-    "truth": "y labels",
-    "delimiter": "sep separator",
-    "model_id": "model",
-    "dataset_id": "dataset",
-    "k_min": "min_k",
-    "k_max": "max_k",
-}
 
 
 _CENTROIDS = {"kmeans", "lloyd"}
@@ -162,9 +141,8 @@ class ClusteringOptions(RowsOptions):
                 )
         if self.metric == "manhattan" and self.algorithm not in ("kmedoids", *DENSITY):
             raise ValueError(f"metric manhattan does not apply to {self.algorithm}. Use kmedoids, dbscan or hdbscan")
-        if self.metric == "haversine" and (
-            self.scale not in ("auto", "none") or self.log_columns or self.feature_weights
-        ):
+        is_rescaled = self.scale not in ("auto", "none") or self.log_columns or self.feature_weights
+        if self.metric == "haversine" and is_rescaled:
             raise ValueError("scale, log_columns and feature_weights do not apply to haversine, whose distances are km")
         if self.trim and (self.min_size or self.max_size):
             raise ValueError("trim does not apply together with min_size or max_size")
@@ -175,10 +153,7 @@ class ClusteringOptions(RowsOptions):
         for values, column in (("weights", "weight_column"), ("truth", "truth_column")):
             if getattr(self, values) is not None and getattr(self, column) is not None:
                 raise ValueError(f"Give {values} or {column}, not both")
-        if (
-            not isinstance(self.init, str)
-            and len({len(row) if isinstance(row, list) else -1 for row in self.init}) != 1
-        ):
+        if not isinstance(self.init, str) and len(set(map(np.shape, self.init))) != 1:
             raise ValueError("init must hold at least one centre, all of one length")
         return self
 
@@ -214,7 +189,9 @@ class FitOptions(ClusteringOptions):
 
     @property
     def fixed_k(self) -> int | None:
-        return self.k if self.k != "auto" else None if isinstance(self.init, str) else len(self.init)
+        if not isinstance(self.init, str):
+            return len(self.init)
+        return None if self.k == "auto" else self.k
 
 
 class SelectOptions(ClusteringOptions):
@@ -235,6 +212,7 @@ class SelectOptions(ClusteringOptions):
         return self
 
 
+JobOptions = FitOptions | SelectOptions
 Extra = Literal["names", "anomaly", "all_distances", "explanation"]
 
 
@@ -246,10 +224,9 @@ class PredictOptions(RowsOptions):
 
     @model_validator(mode="after")
     def _check_format(self) -> Self:
-        if self.format != "json" and (
-            unfit := {"explanation", *(self.include if self.format == "npy" else ())} & {*self.include}
-        ):
-            raise ValueError(f"A {self.format} file has no place for {min(unfit)}. Use format json")
+        for extra in self.include:
+            if self.format == "npy" or (self.format != "json" and extra == "explanation"):
+                raise ValueError(f"A {self.format} file has no place for {extra}. Use format json")
         return self
 
 
@@ -263,67 +240,3 @@ class ImageOptions(BaseModel):
     k: int = Field(8, ge=1, le=256, description="The number of colours.")
     effort: EffortName = "balanced"
     seed: int = Field(0, ge=0, lt=2**63)
-
-
-Options = TypeVar("Options", bound=BaseModel)
-
-
-def _unknown(name: str, model: type[BaseModel]) -> InvalidInputError:
-    known = [*model.model_fields, *(["data", "columns", "index"] if issubclass(model, FileOptions) else [])]
-    meant = [option for option, others in SYNONYMS.items() if name in others.split()]
-    close = [option for option in [*meant, *get_close_matches(name.lower()[:50], known, 1)] if option in known]
-    hint = f"Did you mean {close[0]}?" if close else "/docs lists this route's options."
-    return InvalidInputError("unknown_option", f"Unknown option {quoted(name)}. {hint}")
-
-
-def validated(model: type[Options], values: object) -> Options:
-    try:
-        return model.model_validate(values)
-    except ValidationError as error:
-        problems = error.errors(include_url=False, include_input=False, include_context=False)
-    if unknown := [
-        problem for problem in problems if problem["type"] == "extra_forbidden" and len(problem["loc"]) == 1
-    ]:
-        raise _unknown(str(unknown[0]["loc"][0]), model)
-    # Of a union's alternatives, the one that got furthest says most.
-    same_option = [problem for problem in problems if problem["loc"][:1] == problems[0]["loc"][:1]]
-    depth = max(len(problem["loc"]) for problem in same_option)
-    deepest = [problem for problem in same_option if len(problem["loc"]) == depth]
-    location = deepest[0]["loc"]
-    where = "".join([*map(str, location[:1]), *(f"[{part}]" for part in location[1:] if isinstance(part, int))])
-    wanted = dict.fromkeys(
-        problem["msg"].removeprefix("Value error, ").removeprefix("Input ") for problem in deepest[:3]
-    )
-    raise InvalidInputError("invalid_option", f"{where}{': ' * bool(where)}{', or '.join(wanted)[:300]}.")
-
-
-@cache
-def _adapter(model: type[BaseModel], name: str) -> TypeAdapter[Any]:
-    annotation: Any = model.model_fields[name].annotation
-    return TypeAdapter(annotation, config=ConfigDict(strict=True))
-
-
-def _json_or_text(text: str) -> object:
-    try:
-        return pydantic_core.from_json(text)
-    except ValueError:
-        return text
-
-
-def from_text(model: type[BaseModel], name: str, texts: list[str]) -> object:
-    """A value from a query or a form: the first reading of the text that the option's type accepts.
-
-    A list is JSON, or the option repeated, or values with commas between them.
-    """
-    if name not in model.model_fields:
-        return texts[0]
-    parts = texts if len(texts) > 1 else [part.strip() for part in texts[0].split(",") if part.strip()]
-    single = [texts[0], _json_or_text(texts[0])] if len(texts) == 1 else []
-    readings = [*single, parts, [_json_or_text(part) for part in parts]]
-    for reading in readings:
-        try:
-            _adapter(model, name).validate_python(reading)
-        except ValidationError:
-            continue
-        return reading
-    return single[-1] if single else texts

@@ -1,6 +1,7 @@
 """What a Dask task does with one part of a dataset. Each loads its own rows and is pure, so it can run twice."""
 
 import hashlib
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -16,7 +17,7 @@ from service.core.rule import Rule
 from service.core.run import Run
 from service.core.summary import Summariser
 from service.core.warmup import FITTING, warm_up
-from service.insight.model import pack_ids
+from service.insight.model import Assigned, pack_ids
 from service.jobs.intake import Source
 from service.storage import artifacts
 from service.storage.artifacts import ArtifactRef
@@ -81,9 +82,8 @@ class Part:
         return encoded.with_rows(preparation.transform(encoded.rows, ALONE, kept)).positive()
 
     def draw(self, share: float) -> tuple[Indices, Rows]:
-        chosen = np.sort(
-            np.random.default_rng(self.seed).choice(self.n, min(self.n, int(np.ceil(share * self.n))), replace=False)
-        )
+        size = min(self.n, math.ceil(share * self.n))
+        chosen = np.sort(np.random.default_rng(self.seed).choice(self.n, size, replace=False))
         return chosen, take(self._rows(), chosen)
 
     def moments(self, preparation: Preparation) -> Moments | None:
@@ -91,9 +91,8 @@ class Part:
         return column_moments(points, preparation.scaling.logged, ALONE) if points.n else None
 
     def summary(self, preparation: Preparation, share: float) -> tuple[Floats, Floats]:
-        sample = Summariser(self._prepared(preparation), np.random.default_rng(self.seed), ALONE).sample(
-            int(np.ceil(share * self.n)) + 100
-        )
+        summariser = Summariser(self._prepared(preparation), np.random.default_rng(self.seed), ALONE)
+        sample = summariser.sample(math.ceil(share * self.n) + 100)
         return np.array(sample.rows), np.array(sample.each_weight())
 
     def pull(self, preparation: Preparation, centres: Doubles, unit: float) -> Pull:
@@ -102,15 +101,13 @@ class Part:
         labels, squared = assign(points.rows, packed(centres), ALONE)
         totals = tally(points, labels, centres, ALONE)
         farthest = (float(squared.max()), points.rows[squared.argmax()].tolist()) if points.n else (0.0, [])
-        return Pull(
-            totals.sums, totals.mass, float(points.weigh(squared).sum()), hashlib.sha256(labels.data).digest(), farthest
-        )
+        inertia = float(points.weigh(squared).sum())
+        return Pull(totals.sums, totals.mass, inertia, hashlib.sha256(labels.data).digest(), farthest)
 
     def sizes(self, preparation: Preparation, rule: Rule) -> Indices:
         encoded, kept = self._encoded(self._rows(), preparation)
-        return np.bincount(
-            rule.apply(preparation.transform(encoded.rows, ALONE, kept), ALONE)[0], minlength=len(rule.ids)
-        )
+        labels = rule.apply(preparation.transform(encoded.rows, ALONE, kept), ALONE)[0]
+        return np.bincount(labels, minlength=len(rule.ids))
 
     def label(self, preparation: Preparation, rule: Rule) -> Labelled:
         """A file that a repeated task wrote in vain is named by no row, and is swept."""
@@ -119,14 +116,8 @@ class Part:
         labels, distances = rule.apply(preparation.transform(encoded.rows, ALONE, kept), ALONE)
         totals = tally(Points.of(encoded.rows), labels, np.zeros((len(rule.ids), encoded.d)), ALONE)
         ids = pack_ids(row_ids(self._column(rows, preparation.id_column)) if preparation.id_column else None)
-        file = artifacts.save(
-            self.blobs,
-            {
-                "labels": among_all(labels, kept, self.n),
-                "distances": among_all(distances, kept, self.n),
-                "packed_ids": ids,
-            },
-        )
+        assigned = Assigned(among_all(labels, kept, self.n), among_all(distances, kept, self.n), ids)
+        file = artifacts.save(self.blobs, vars(assigned))
         return Labelled(file, totals.sums, float(encoded.weigh(costs(distances, rule.metric)).sum()))
 
 

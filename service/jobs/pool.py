@@ -91,58 +91,48 @@ class Pool:
         try:
             with logs.context(job_id=claim.id):
                 ending, result = self._attempt(claim, worker)
-                log.info(
-                    "Job %s",
-                    ending,
-                    extra={
-                        "fields": {
-                            "kind": claim.kind,
-                            "attempt": claim.attempt,
-                            "seconds": round(time.monotonic() - started, 3),
-                        }
-                    },
-                )
+                seconds = round(time.monotonic() - started, 3)
+                fields = {"kind": claim.kind, "attempt": claim.attempt, "seconds": seconds}
+                log.info("Job %s", ending, extra={"fields": fields})
         finally:
             self._busy.discard(worker)
             self._on_end(claim.id, result)
 
+    def _order(self, claim: Claim) -> Order:
+        catalog = self._store.catalog(claim.tenant)
+        previous = catalog.model_head(claim.previous_model_id) if claim.previous_model_id else None
+        return Order(claim.kind, claim.options, claim.rows, previous, self._settings.dask_address)
+
     def _attempt(self, claim: Claim, worker: Worker) -> tuple[str, Result | None]:
-        queue, blobs = self._store.queue, self._store.blobs
-        outcome: Result | ClusterdError
+        """How it ended, in a word for the log, and its result if that was recorded."""
         try:
-            previous = (
-                self._store.catalog(claim.tenant).model_head(claim.previous_model_id)
-                if claim.previous_model_id
-                else None
-            )
-            outcome = worker.call(
-                partial(
-                    execute, Order(claim.kind, claim.options, claim.rows, previous, self._settings.dask_address), blobs
-                ),
-                partial(self._keep_going, claim),
-            )
-        except (WorkerDiedError, StoppedError) as error:
-            queue.release(claim, crashed=isinstance(error, WorkerDiedError))
-            return "crashed" if isinstance(error, WorkerDiedError) else "stopped", None
+            job = partial(execute, self._order(claim), self._store.blobs)
+            result = worker.call(job, partial(self._keep_going, claim))
+        except WorkerDiedError:
+            self._store.queue.release(claim, crashed=True)
+            return "crashed", None
+        except StoppedError:
+            self._store.queue.release(claim, crashed=False)
+            return "stopped", None
         except ClusterdError as error:
             if error.code in ("database_unavailable", "storage_unavailable"):
                 return "postponed", None  # its lease will lapse, and it will be claimed again
-            outcome = error
+            return self._fail(claim, error), None
         try:
-            recorded = self._finish(claim, outcome)
+            recorded = self._finish(claim, result)
         except OSError as error:  # no room for the result's row; deleting its file makes room to say so
-            self._discard(outcome)
-            outcome = explained(error) or unexpected()
-            recorded = self._finish(claim, outcome)
+            self._discard(result)
+            return self._fail(claim, explained(error) or unexpected()), None
         if recorded is False:
-            self._discard(outcome)
-        if not recorded or isinstance(outcome, ClusterdError):
-            return "failed" if recorded else "lost", None
-        return "succeeded", outcome
+            self._discard(result)
+        return ("succeeded", result) if recorded else ("lost", None)
 
-    def _discard(self, outcome: Result | ClusterdError) -> None:
-        if isinstance(outcome, NewModel):
-            self._store.blobs.delete([outcome.artifact.key, *outcome.label_keys])
+    def _fail(self, claim: Claim, error: ClusterdError) -> str:
+        return "failed" if self._finish(claim, error) else "lost"
+
+    def _discard(self, result: Result) -> None:
+        if isinstance(result, NewModel):
+            self._store.blobs.delete([result.artifact.key, *result.label_keys])
 
     def _finish(self, claim: Claim, outcome: Result | ClusterdError) -> bool | None:
         """Waits out a database that is restarting. None if it is not known whether the result was recorded."""

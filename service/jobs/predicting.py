@@ -12,9 +12,9 @@ from service.insight.anomalies import anomaly_scores
 from service.insight.explanations import explain
 from service.insight.model import Model
 from service.jobs.documents import to_json
-from service.jobs.execute import load_model
 from service.jobs.intake import Source
 from service.jobs.options import PredictOptions
+from service.storage.artifacts import load_model
 from service.storage.blobs import Blobs
 from service.storage.results import ModelHead
 from service.tables.output import DROPPED, FileFormat, among_all, as_file, labelled, row_ids
@@ -40,13 +40,10 @@ def _extras(
     """An array, or for explanations a list, with an entry for each prepared row."""
     extras: dict[str, Any] = {}
     if "anomaly" in options.include:
-        extras["anomaly_scores"] = anomaly_scores(
-            model, prepared, labels, distances, options.contamination or model.contamination, run
-        )
-    for extra, cells in (
-        ("all_distances", len(model.sizes)),
-        ("explanation", len(model.sizes) + 10 * prepared.shape[1]),
-    ):
+        contamination = options.contamination or model.contamination
+        extras["anomaly_scores"] = anomaly_scores(model, prepared, labels, distances, contamination, run)
+    k = len(model.sizes)
+    for extra, cells in {"all_distances": k, "explanation": k + 10 * prepared.shape[1]}.items():
         if extra in options.include and len(prepared) * cells > MOST_REPLY_CELLS:
             raise TooLargeError(
                 "reply_too_large",
@@ -61,15 +58,11 @@ def _extras(
 
 def _as_file(frame: pl.DataFrame, extras: dict[str, Any], model: Model, file_format: FileFormat) -> bytes:
     if "anomalies" in extras:
-        frame = frame.with_columns(
-            anomaly_score=pl.Series(extras["anomaly_scores"], nan_to_null=True), anomaly=extras["anomalies"]
-        )
+        scores = pl.Series(extras["anomaly_scores"], nan_to_null=True)
+        frame = frame.with_columns(anomaly_score=scores, anomaly=extras["anomalies"])
     if "all_distances" in extras and len(model.sizes):
-        frame = frame.hstack(
-            pl.DataFrame(extras["all_distances"], [f"distance_{c}" for c in model.cluster_ids], orient="row").fill_nan(
-                None
-            )
-        )
+        names = [f"distance_{cluster}" for cluster in model.cluster_ids]
+        frame = frame.hstack(pl.DataFrame(extras["all_distances"], names, orient="row").fill_nan(None))
     return b"".join(as_file([frame], frame.height, file_format))
 
 
@@ -93,15 +86,8 @@ def predict(head: ModelHead, model: Model, rows: Rows, options: PredictOptions, 
         extras["names"] = list(map(head.cluster_names.get, labels.tolist()))
     if ids is not None:
         extras["ids"] = ids.to_list()
-    return to_json(
-        {
-            "model_id": head.id,
-            "labels": labels if kept is None else json_labels(labels),
-            "distances": distances,
-            "warnings": notices,
-            **extras,
-        }
-    )
+    shown = labels if kept is None else json_labels(labels)
+    return to_json({"model_id": head.id, "labels": shown, "distances": distances, "warnings": notices, **extras})
 
 
 def predict_stored(head: ModelHead, source: Source, options: PredictOptions, blobs: Blobs, run: Run) -> bytes:

@@ -31,10 +31,9 @@ def renamed(renaming: Renaming, stored: bytes) -> tuple[bytes, dict[str, Any], d
     if "name" in renaming.model_fields_set:
         document["name"] = renaming.name
     asked = renaming.clusters
+    names = asked if isinstance(asked, dict) else {str(cluster.id): cluster.name for cluster in asked}
     clusters = {str(cluster["id"]): cluster for cluster in document["clusters"]}
-    for key, name in (
-        asked.items() if isinstance(asked, dict) else ((str(cluster.id), cluster.name) for cluster in asked)
-    ):
+    for key, name in names.items():
         if key not in clusters:
             raise InvalidInputError(
                 "unknown_cluster",

@@ -21,12 +21,13 @@ from service.core.rule import Rule
 from service.core.run import Run
 from service.core.spec import Found, Spec
 from service.core.taming import Tamed
-from service.errors import InvalidInputError, Notice, TooLargeError, UnavailableError
+from service.errors import InvalidInputError, TooLargeError, UnavailableError, notice
 from service.insight.model import Model
 from service.jobs.parts import Labelled, Part, get_ready
 from service.storage.blobs import Blobs
 from service.storage.row_files import StoredRows, stacked
-from service.tables.scaling import merge_moments
+from service.tables.preparation import Preparation
+from service.tables.scaling import Moments, merge_moments
 from service.tables.training import Recipe, Training, prepare_training
 
 Result = TypeVar("Result")
@@ -52,15 +53,10 @@ class Spread:
         starts = np.cumsum([0, *stored["sizes"]])
         self.numbers = np.concatenate([start + chosen for start, (chosen, _) in zip(starts, drawn, strict=False)])
         self.rows = stacked([rows for _, rows in drawn], stored)
-        training = prepare_training(
-            self.rows, recipe, run, lambda unscaled: merge_moments([*filter(None, self._each(Part.moments, unscaled))])
-        )
-        note = Notice(
-            code="judged_on_sample",
-            message=f"Column roles, levels, medians, scores and the counts in warnings come from {len(self.rows)} of "
-            "the rows.",
-        )
-        self.training: Training = training._replace(notices=training.notices + [note] * (len(self.rows) < self.n))
+        self.training: Training = prepare_training(self.rows, recipe, run, self._moments)
+        if len(self.rows) < self.n:
+            judged = "Column roles, levels, medians, scores and the counts in warnings"
+            self.training.notices.append(notice("judged_on_sample", f"{judged} come from {len(self.rows)} rows."))
         self.labelled: list[Labelled] = []
 
     def _each(self, task: Callable[..., Result], *arguments: object) -> list[Result]:
@@ -70,6 +66,9 @@ class Spread:
             self._run.on_progress(0)  # a chance to be cancelled
         results: list[Result] = self._client.gather(futures)
         return results
+
+    def _moments(self, unscaled: Preparation) -> Moments:
+        return merge_moments([moments for moments in self._each(Part.moments, unscaled) if moments])
 
     def summary(self) -> Points:
         rows, weights = zip(*self._each(Part.summary, self.training.preparation, self._share), strict=True)
@@ -114,16 +113,16 @@ class Spread:
             start = rough.centres
             choices = dict(rough.found.choices)
             selection = rough.selection
-        tol = spec.tol if spec.tol is not None else 0.0 if spec.algorithm == "lloyd" else PASS_TOL
+        usual_tol = 0.0 if spec.algorithm == "lloyd" else PASS_TOL
+        tol = usual_tol if spec.tol is None else spec.tol
         found = self._lloyd(start / tamed.unit, tamed.unit, spec, tol, run.stage(0.3, 0.9))
         assert found.centres is not None
         rule = replace(Rule.of_centres(found.centres, spec.metric), unit=tamed.unit)
         sizes = np.sum(self._each(Part.sizes, self.training.preparation, rule), axis=0)
         found = found._replace(labels=rule.nearest(tamed.active.rows, run)[0], choices=choices | {"tol": tol})
-        clustering = describe(
-            tamed, replace(spec, k=len(start)), found, selection, np.random.default_rng(spec.seed), run, sizes
-        )
-        self.labelled = self._each(Part.label, self.training.preparation, replace(clustering.rule))
+        rng = np.random.default_rng(spec.seed)
+        clustering = describe(tamed, replace(spec, k=len(start)), found, selection, rng, run, sizes)
+        self.labelled = self._each(Part.label, self.training.preparation, clustering.rule)
         return clustering._replace(inertia=sum(part.inertia for part in self.labelled))
 
     def completed(self, model: Model) -> Model:

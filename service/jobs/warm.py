@@ -4,7 +4,7 @@ import numpy as np
 
 from service.core.run import Run
 from service.core.warmup import FITTING, warm_up
-from service.jobs import datasets, inspecting, predicting  # noqa: F401 - what calls will be unpickled from
+from service.jobs import datasets, exports, inspecting, predicting  # noqa: F401 - what calls will be unpickled from
 from service.jobs.execute import select_k
 from service.jobs.options import SelectOptions
 from service.tables.training import Recipe, prepare_training

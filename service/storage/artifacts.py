@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import joblib
 
 from service.errors import InternalError
+from service.insight.model import Model
 from service.storage.blobs import Blobs
 
 FORMAT_VERSION = 1
@@ -49,3 +50,7 @@ def load(blobs: Blobs, ref: ArtifactRef) -> dict[str, Any]:
         raise InternalError("artifact_too_new", "A later version of clusterd wrote this model. Upgrade this server.")
     del content["format"]
     return content
+
+
+def load_model(blobs: Blobs, ref: ArtifactRef) -> Model:
+    return Model.from_plain(load(blobs, ref))

@@ -6,17 +6,15 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from service.errors import ConflictError, NotFoundError, listed, quoted
+from service.errors import ConflictError, listed
 from service.storage.artifacts import ArtifactRef
 from service.storage.blobs import Blobs
 from service.storage.database import Database
 from service.storage.ids import new_id, timestamp
+from service.storage.queries import Page, Record, one, page
 from service.storage.results import ModelHead, NewModel, Result
 from service.storage.row_files import StoredRows
 from service.storage.schema import aliases, datasets, jobs, models, selections
-
-Record = sa.Row[*tuple[Any, ...]]
-Page = tuple[Sequence[Record], str | None]
 
 _ARTIFACT = models.c.artifact_key, models.c.artifact_sha256, models.c.artifact_size
 # Built once: building a statement takes longer than running it.
@@ -28,31 +26,6 @@ _IS_MODEL = (models.c.tenant == sa.bindparam("owner")) & (
 )
 _HEAD = sa.select(models.c.id, *_ARTIFACT, models.c.label_keys, models.c.cluster_names).where(_IS_MODEL)
 _DOCUMENT = sa.select(models.c.id, models.c.document).where(_IS_MODEL)
-
-
-def not_found(what: str, key: str) -> NotFoundError:
-    return NotFoundError(
-        f"{what}_not_found", f"There is no {what} {quoted(key)}. It may have been deleted; check the id."
-    )
-
-
-def one(
-    connection: sa.Connection, query: sa.Executable, what: str, key: str, parameters: dict[str, str] | None = None
-) -> Record:
-    # PostgreSQL refuses even to look for text with a NUL in it.
-    record = None if "\0" in key else connection.execute(query, parameters).first()
-    if record is None:
-        raise not_found(what, key)
-    return record
-
-
-def page(database: Database, query: sa.Select[Any], key: sa.Column[str], limit: int, cursor: str | None) -> Page:
-    """Newest first."""
-    with database.reading() as connection:
-        records = connection.execute(
-            (query.where(key < cursor) if cursor else query).order_by(key.desc()).limit(limit + 1)
-        ).all()
-    return records[:limit], records[limit - 1]._mapping[key] if len(records) > limit else None
 
 
 def keys_of(table: sa.Table, record: Record) -> list[str]:
@@ -75,6 +48,10 @@ def insert_result(connection: sa.Connection, tenant: str, result: Result) -> Non
     connection.execute((models if isinstance(result, NewModel) else selections).insert(), values)
 
 
+def _unfinished_jobs(connection: sa.Connection, which: sa.ColumnElement[bool]) -> Sequence[str]:
+    return connection.scalars(sa.select(jobs.c.id).where(jobs.c.status.in_(["queued", "running"]), which)).all()
+
+
 @dataclass(frozen=True)
 class Catalog:
     database: Database
@@ -92,6 +69,9 @@ class Catalog:
         with self.database.reading() as connection:
             return one(connection, query, what, key)
 
+    def _page(self, query: sa.Select[Any], key: sa.Column[str], limit: int, cursor: str | None) -> Page:
+        return page(self.database, query.where(key.table.c.tenant == self.tenant), key, limit, cursor)
+
     def model_head(self, name: str) -> ModelHead:
         with self.database.reading() as connection:
             found = self._model(connection, _HEAD, name)
@@ -102,13 +82,7 @@ class Catalog:
             return bytes(self._model(connection, _DOCUMENT, name).document)
 
     def models(self, limit: int, cursor: str | None) -> Page:
-        return page(
-            self.database,
-            sa.select(models.c.id, models.c.summary).where(models.c.tenant == self.tenant),
-            models.c.id,
-            limit,
-            cursor,
-        )
+        return self._page(sa.select(models.c.id, models.c.summary), models.c.id, limit, cursor)
 
     def add_model(self, model: NewModel) -> None:
         with self.database.writing() as connection:
@@ -119,11 +93,8 @@ class Catalog:
         with self.database.writing() as connection:
             found = self._model(connection, _DOCUMENT.with_for_update(), name)
             document, summary, names = edit(bytes(found.document))
-            connection.execute(
-                models.update()
-                .where(models.c.id == found.id)
-                .values(document=document, summary=summary, cluster_names=list(names.items()))
-            )
+            changes = {"document": document, "summary": summary, "cluster_names": list(names.items())}
+            connection.execute(models.update().where(models.c.id == found.id).values(changes))
         return document
 
     def delete_model(self, name: str) -> ArtifactRef:
@@ -134,11 +105,7 @@ class Catalog:
                     "model_in_use",
                     f"The model is behind the alias {listed(users)}. Point that elsewhere, or delete it, first.",
                 )
-            if users := connection.scalars(
-                sa.select(jobs.c.id).where(
-                    jobs.c.status.in_(["queued", "running"]), jobs.c.previous_model_id == found.id
-                )
-            ).all():
+            if users := _unfinished_jobs(connection, jobs.c.previous_model_id == found.id):
                 raise ConflictError(
                     "model_in_use", f"Job {listed(users, 2)} is refitting from this model. Wait for it, or cancel it."
                 )
@@ -157,38 +124,41 @@ class Catalog:
         return self._read(aliases.select().where(self._is_alias(name)), "alias", name)
 
     def aliases(self, limit: int, cursor: str | None) -> Page:
-        return page(
-            self.database, aliases.select().where(aliases.c.tenant == self.tenant), aliases.c.name, limit, cursor
+        return self._page(aliases.select(), aliases.c.name, limit, cursor)
+
+    def _point(self, connection: sa.Connection, name: str, model: str) -> Record:
+        target = self._model(connection, _HEAD.with_for_update(), model).id
+        previous = sa.case((aliases.c.model_id == target, aliases.c.previous_model_id), else_=aliases.c.model_id)
+        changes = {"model_id": target, "updated_at": timestamp()}
+        insert = self.database.upsert(aliases).values(tenant=self.tenant, name=name, **changes)
+        upsert = insert.on_conflict_do_update(
+            index_elements=["tenant", "name"], set_=changes | {"previous_model_id": previous}
         )
+        return connection.execute(upsert.returning(aliases)).one()
 
     def set_alias(self, name: str, model: str) -> Record:
         with self.database.writing() as connection:
-            target = self._model(connection, _HEAD.with_for_update(), model).id
-            previous = sa.case((aliases.c.model_id == target, aliases.c.previous_model_id), else_=aliases.c.model_id)
-            changes = {"model_id": target, "updated_at": timestamp()}
-            insert = self.database.upsert(aliases).values(tenant=self.tenant, name=name, **changes)
-            upsert = insert.on_conflict_do_update(
-                index_elements=["tenant", "name"], set_=changes | {"previous_model_id": previous}
-            )
-            return connection.execute(upsert.returning(aliases)).one()
+            return self._point(connection, name, model)
+
+    def roll_back_alias(self, name: str) -> Record:
+        with self.database.writing() as connection:
+            alias = one(connection, aliases.select().where(self._is_alias(name)).with_for_update(), "alias", name)
+            if alias.previous_model_id is None:
+                raise ConflictError("no_previous_model", "This alias has only ever pointed at one model.")
+            return self._point(connection, name, alias.previous_model_id)
 
     def delete_alias(self, name: str) -> None:
         with self.database.writing() as connection:
             one(connection, aliases.delete().where(self._is_alias(name)).returning(aliases.c.name), "alias", name)
 
     def selection_document(self, key: str) -> bytes:
-        return bytes(
-            self._read(sa.select(selections.c.document).where(self._owns(selections, key)), "selection", key).document
-        )
+        query = sa.select(selections.c.document).where(self._owns(selections, key))
+        return bytes(self._read(query, "selection", key).document)
 
     def delete_selection(self, key: str) -> None:
+        delete = selections.delete().where(self._owns(selections, key)).returning(selections.c.id)
         with self.database.writing() as connection:
-            one(
-                connection,
-                selections.delete().where(self._owns(selections, key)).returning(selections.c.id),
-                "selection",
-                key,
-            )
+            one(connection, delete, "selection", key)
 
     def dataset(self, key: str) -> Record:
         return self._read(datasets.select().where(self._owns(datasets, key)), "dataset", key)
@@ -198,47 +168,26 @@ class Catalog:
         return rows
 
     def datasets(self, limit: int, cursor: str | None) -> Page:
-        return page(
-            self.database, datasets.select().where(datasets.c.tenant == self.tenant), datasets.c.id, limit, cursor
-        )
+        return self._page(datasets.select(), datasets.c.id, limit, cursor)
 
     def add_dataset(self, name: str | None, rows: StoredRows, columns: object) -> Record:
-        values = {
-            "id": new_id("data"),
-            "tenant": self.tenant,
-            "name": name,
-            "created_at": timestamp(),
-            "n_parts": 1,
-            "rows": rows,
-            "columns": columns,
-        }
+        insert = datasets.insert().values(id=new_id("data"), tenant=self.tenant, name=name, created_at=timestamp())
         with self.database.writing() as connection:
-            return connection.execute(datasets.insert().returning(datasets), values).one()
+            return connection.execute(insert.values(n_parts=1, rows=rows, columns=columns).returning(datasets)).one()
 
     def grow_dataset(self, key: str, grow: Callable[[Record], tuple[StoredRows, object]]) -> Record:
         """`grow` gives the rows and columns that follow from the dataset as it stands; other parts wait."""
         with self.database.writing() as connection:
-            rows, columns = grow(
-                one(connection, datasets.select().where(self._owns(datasets, key)).with_for_update(), "dataset", key)
-            )
-            update = (
-                datasets.update()
-                .where(datasets.c.id == key)
-                .values(rows=rows, columns=columns, n_parts=len(rows["keys"]))
-            )
-            return connection.execute(update.returning(datasets)).one()
+            locked = datasets.select().where(self._owns(datasets, key)).with_for_update()
+            rows, columns = grow(one(connection, locked, "dataset", key))
+            update = datasets.update().values(rows=rows, columns=columns, n_parts=len(rows["keys"]))
+            return connection.execute(update.where(datasets.c.id == key).returning(datasets)).one()
 
     def delete_dataset(self, key: str) -> None:
         with self.database.writing() as connection:
-            found = one(
-                connection,
-                datasets.delete().where(self._owns(datasets, key)).returning(datasets.c.rows),
-                "dataset",
-                key,
-            )
-            if users := connection.scalars(
-                sa.select(jobs.c.id).where(jobs.c.status.in_(["queued", "running"]), jobs.c.dataset_id == key)
-            ).all():
+            delete = datasets.delete().where(self._owns(datasets, key)).returning(datasets.c.rows)
+            found = one(connection, delete, "dataset", key)
+            if users := _unfinished_jobs(connection, jobs.c.dataset_id == key):
                 raise ConflictError(
                     "dataset_in_use", f"Job {listed(users, 2)} still needs this dataset. Wait for it, or cancel it."
                 )

@@ -25,6 +25,10 @@ def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:
         connection.execute(f"PRAGMA {pragma}")
 
 
+def _is_disk_full(cause: object) -> bool:
+    return getattr(cause, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL or getattr(cause, "sqlstate", "") == "53100"
+
+
 class Database:
     def __init__(self, url: str | sa.URL) -> None:
         parsed = sa.make_url(url)
@@ -51,11 +55,7 @@ class Database:
             with self.engine.connect() as connection:
                 yield connection
         except (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError) as error:
-            cause = getattr(error, "orig", None)
-            if (
-                getattr(cause, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
-                or getattr(cause, "sqlstate", None) == "53100"
-            ):
+            if _is_disk_full(getattr(error, "orig", None)):
                 raise OSError(errno.ENOSPC, "The database's disk is full") from error
             raise UnavailableError(
                 "database_unavailable", "The database does not answer. Try again shortly."

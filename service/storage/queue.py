@@ -16,8 +16,9 @@ import sqlalchemy as sa
 
 from service.errors import BusyError, ClusterdError, InternalError, InvalidInputError
 from service.storage.blobs import Blobs
-from service.storage.catalog import Page, Record, insert_result, one, page
+from service.storage.catalog import insert_result
 from service.storage.database import Database
+from service.storage.queries import Page, Record, one, page
 from service.storage.results import Result
 from service.storage.row_files import StoredRows
 from service.storage.schema import datasets, jobs
@@ -33,34 +34,6 @@ CRASHED = InternalError(
     f"The job's worker died {MOST_CRASHES} times, most likely for lack of memory. "
     "Send fewer rows, or give the server more.",
 )
-
-_VISIBLE = [column for column in jobs.c if column.name not in ("rows", "options")]
-# Statements on a small fit's path are built once: building one takes longer than running it.
-# It scans the unfinished jobs, which are few; an index on the tenant would lead it through all finished ones.
-_UNFINISHED_COUNT = sa.select(sa.func.count().filter(jobs.c.tenant == sa.bindparam("owner"))).where(
-    jobs.c.status.in_(UNFINISHED)
-)
-_OLDEST = (
-    sa.select(jobs.c.id)
-    .where(jobs.c.status == "queued", jobs.c.lane == sa.bindparam("in_lane"))
-    .order_by(jobs.c.id)
-    .limit(1)
-)
-_CLAIM = (
-    jobs.update()
-    .where(jobs.c.id == _OLDEST.with_for_update(skip_locked=True).scalar_subquery(), jobs.c.status == "queued")
-    .values(status="running", attempt=jobs.c.attempt + 1, progress=0)
-    .returning(
-        *(
-            jobs.c[name]
-            for name in ("id", "attempt", "tenant", "kind", "options", "rows", "owns_rows", "previous_model_id")
-        )
-    )
-)
-_FENCED = jobs.update().where(
-    jobs.c.id == sa.bindparam("job"), jobs.c.attempt == sa.bindparam("claim"), jobs.c.status == "running"
-)
-_GET = sa.select(*_VISIBLE).where(jobs.c.id == sa.bindparam("job"), jobs.c.tenant == sa.bindparam("owner"))
 
 
 class NewJob(NamedTuple):
@@ -91,6 +64,30 @@ class Claim(NamedTuple):
         return {"job": self.id, "claim": self.attempt}
 
 
+_VISIBLE = [column for column in jobs.c if column.name not in ("rows", "options")]
+# Statements on a small fit's path are built once: building one takes longer than running it.
+# It scans the unfinished jobs, which are few; an index on the tenant would lead it through all finished ones.
+_UNFINISHED_COUNT = sa.select(sa.func.count().filter(jobs.c.tenant == sa.bindparam("owner"))).where(
+    jobs.c.status.in_(UNFINISHED)
+)
+_OLDEST = (
+    sa.select(jobs.c.id)
+    .where(jobs.c.status == "queued", jobs.c.lane == sa.bindparam("in_lane"))
+    .order_by(jobs.c.id)
+    .limit(1)
+)
+_CLAIM = (
+    jobs.update()
+    .where(jobs.c.id == _OLDEST.with_for_update(skip_locked=True).scalar_subquery(), jobs.c.status == "queued")
+    .values(status="running", attempt=jobs.c.attempt + 1, progress=0)
+    .returning(*(jobs.c[name] for name in Claim._fields))
+)
+_FENCED = jobs.update().where(
+    jobs.c.id == sa.bindparam("job"), jobs.c.attempt == sa.bindparam("claim"), jobs.c.status == "running"
+)
+_GET = sa.select(*_VISIBLE).where(jobs.c.id == sa.bindparam("job"), jobs.c.tenant == sa.bindparam("owner"))
+
+
 def _ending(status: Status, error: ClusterdError | None = None) -> dict[str, Any]:
     problem = error and {"kind": type(error).__name__, "code": error.code, "detail": error.detail}
     return {"status": status, "finished_at": time.time(), "error": problem, "rows": None, "options": None}
@@ -105,13 +102,7 @@ class Queue:
 
     def submit(self, job: NewJob, *, durably: bool = True) -> str:
         """Returns the job's id, which is an earlier job's if this repeats its idempotency key."""
-        values = job._asdict() | {
-            "status": "queued",
-            "progress": 0,
-            "created_at": time.time(),
-            "attempt": 0,
-            "crashes": 0,
-        }
+        fresh = {"status": "queued", "progress": 0, "created_at": time.time(), "attempt": 0, "crashes": 0}
         try:
             with self.database.writing(durably=durably) as connection:
                 if earlier := self._repeated(connection, job):
@@ -123,13 +114,9 @@ class Queue:
                         "Try again when some have ended.",
                     )
                 if job.dataset_id:  # holds off a delete, which refuses once this job is there
-                    one(
-                        connection,
-                        sa.select(datasets.c.id).where(datasets.c.id == job.dataset_id).with_for_update(read=True),
-                        "dataset",
-                        job.dataset_id,
-                    )
-                connection.execute(jobs.insert(), values | {"owns_rows": not job.dataset_id})
+                    held = sa.select(datasets.c.id).where(datasets.c.id == job.dataset_id).with_for_update(read=True)
+                    one(connection, held, "dataset", job.dataset_id)
+                connection.execute(jobs.insert(), job._asdict() | fresh | {"owns_rows": not job.dataset_id})
         except sa.exc.IntegrityError:  # another replica took the same key at the same moment
             return self.submit(job)
         return job.id
@@ -160,29 +147,25 @@ class Queue:
             counted = connection.execute(sa.select(jobs.c.status, sa.func.count()).group_by(jobs.c.status)).all()
         return dict.fromkeys(get_args(Status), 0) | {row[0]: row[1] for row in counted}
 
+    def _lease(self) -> dict[str, float]:
+        return {"lease_until": time.time() + self.lease_seconds}
+
     def claim(self, lane: Lane) -> Claim | None:
         with self.database.writing(durably=False) as connection:
-            claimed = connection.execute(
-                _CLAIM, {"in_lane": lane, "lease_until": time.time() + self.lease_seconds}
-            ).first()
+            claimed = connection.execute(_CLAIM, {"in_lane": lane, **self._lease()}).first()
         return Claim(*claimed) if claimed else None
 
     def heartbeat(self, claim: Claim, progress: float) -> bool:
         """Renews the lease. False if the job was cancelled, or is no longer this worker's."""
         with self.database.writing(durably=False) as connection:
-            return bool(
-                connection.execute(
-                    _FENCED, claim.fence | {"progress": progress, "lease_until": time.time() + self.lease_seconds}
-                ).rowcount
-            )
+            return bool(connection.execute(_FENCED, {**claim.fence, **self._lease(), "progress": progress}).rowcount)
 
     def finish(self, claim: Claim, outcome: Result | ClusterdError) -> bool:
         """Records the result and the job's end together. False if the job is no longer this worker's."""
-        ending = (
-            _ending("failed", outcome)
-            if isinstance(outcome, ClusterdError)
-            else _ending("succeeded") | {"progress": 1, "result_id": outcome.id}
-        )
+        if isinstance(outcome, ClusterdError):
+            ending = _ending("failed", outcome)
+        else:
+            ending = _ending("succeeded") | {"progress": 1, "result_id": outcome.id}
         with self.database.writing() as connection:
             is_ours = bool(connection.execute(_FENCED, claim.fence | ending).rowcount)
             if is_ours and not isinstance(outcome, ClusterdError):
@@ -198,28 +181,25 @@ class Queue:
         return self.get(tenant, job_id)
 
     def release(self, claim: Claim, *, crashed: bool) -> None:
-        self._requeue(
-            (jobs.c.id == claim.id) & (jobs.c.attempt == claim.attempt) & (jobs.c.status == "running"), crashed=crashed
-        )
+        is_ours = (jobs.c.id == claim.id) & (jobs.c.attempt == claim.attempt) & (jobs.c.status == "running")
+        self._requeue(is_ours, crashed=crashed)
 
     def reclaim(self, lapsed_before: float) -> None:
         """Takes back the jobs of workers that have stopped renewing their leases."""
         self._requeue((jobs.c.status == "running") & (jobs.c.lease_until < lapsed_before), crashed=True)
 
     def _requeue(self, which: sa.ColumnElement[bool], *, crashed: bool) -> None:
-        has_chances = jobs.c.crashes + int(crashed) < MOST_CRASHES
+        crashes = jobs.c.crashes + int(crashed)
+        requeue = (
+            jobs.update().where(which, crashes < MOST_CRASHES).values(status="queued", progress=0, crashes=crashes)
+        )
         with self.database.writing() as connection:
-            connection.execute(
-                jobs.update()
-                .where(which, has_chances)
-                .values(status="queued", progress=0, crashes=jobs.c.crashes + int(crashed))
-            )
-        self._end(which & ~has_chances, _ending("failed", CRASHED))
+            connection.execute(requeue)
+        self._end(which & (crashes >= MOST_CRASHES), _ending("failed", CRASHED))
 
     def _end(self, which: sa.ColumnElement[bool], ending: dict[str, Any]) -> None:
+        locked = sa.select(jobs.c.id, jobs.c.rows, jobs.c.owns_rows).where(which).with_for_update()
         with self.database.writing() as connection:
-            ended: Sequence[Record] = connection.execute(
-                sa.select(jobs.c.id, jobs.c.rows, jobs.c.owns_rows).where(which).with_for_update()
-            ).all()
+            ended: Sequence[Record] = connection.execute(locked).all()
             connection.execute(jobs.update().where(jobs.c.id.in_([job.id for job in ended])).values(ending))
         self.blobs.delete(key for job in ended if job.owns_rows for key in job.rows["keys"])

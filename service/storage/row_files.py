@@ -11,7 +11,7 @@ from typing_extensions import TypedDict
 from service.errors import InternalError, Notice
 from service.storage.blobs import Blobs
 from service.tables.roles import as_text
-from service.tables.rows import DecimalMark, Rows, Table, as_columns, name_key
+from service.tables.rows import DecimalMark, Rows, Table, as_columns, column_names, name_key
 
 
 class StoredRows(TypedDict):
@@ -24,6 +24,20 @@ class StoredRows(TypedDict):
     named: bool
     decimal: DecimalMark | None
     notices: list[Notice]
+
+
+def record_of(rows: Rows) -> StoredRows:
+    """Of rows that are in no file yet."""
+    table = rows if isinstance(rows, Table) else None
+    return StoredRows(
+        keys=[],
+        sizes=[len(rows)],
+        bytes=int(rows.frame.estimated_size()) if isinstance(rows, Table) else rows.nbytes,
+        columns=column_names(rows),
+        named=table is not None,
+        decimal=table.decimal if table else None,
+        notices=list(table.notices) if table else [],
+    )
 
 
 def write_draft(blobs: Blobs, rows: Rows) -> Path:
@@ -44,18 +58,17 @@ def _stack(frames: Sequence[pl.DataFrame], columns: list[str]) -> pl.DataFrame:
     for name in columns:
         parts = [part[name_key(name)].alias(name) for part in by_key]
         types = {part.dtype for part in parts if part.null_count() < len(part)}
-        dtype = pl.String if pl.String in types else pl.Int64 if types == {pl.Int64} else pl.Float64
-        stacked.append(pl.concat([as_text(part) if dtype == pl.String else part.cast(dtype) for part in parts]))
+        if pl.String in types:
+            stacked.append(pl.concat(map(as_text, parts)))
+        else:
+            stacked.append(pl.concat(part.cast(pl.Int64 if types == {pl.Int64} else pl.Float64) for part in parts))
     return pl.DataFrame(stacked)
 
 
 def stacked(parts: Sequence[Rows], stored: StoredRows) -> Rows:
     if frames := [part.frame for part in parts if isinstance(part, Table)]:
-        return Table(
-            frames[0] if len(frames) == 1 else _stack(frames, stored["columns"]),
-            stored["decimal"],
-            tuple(stored["notices"]),
-        )
+        frame = frames[0] if len(frames) == 1 else _stack(frames, stored["columns"])
+        return Table(frame, stored["decimal"], tuple(stored["notices"]))
     return parts[0] if len(parts) == 1 else np.concatenate([as_columns(np.asarray(part)) for part in parts])
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from functools import cache
+from itertools import chain
 from pathlib import Path
 
 from obstore.exceptions import BaseError
@@ -65,6 +66,5 @@ class S3Blobs(Blobs):
 
     def keys_before(self, moment: float) -> set[str]:
         with self._reached() as bucket:
-            return {
-                item["path"] for page in bucket.list() for item in page if item["last_modified"].timestamp() < moment
-            }
+            items = chain.from_iterable(bucket.list())
+            return {item["path"] for item in items if item["last_modified"].timestamp() < moment}

@@ -54,7 +54,7 @@ class Column(TypedDict):
 
 
 def _summarise_numbers(values: Floats) -> ColumnSummary:
-    low, q1, median, q3, high = quantiles(values, np.empty(0), [0, 0.25, 0.5, 0.75, 1]).tolist()
+    low, q1, median, q3, high = quantiles(values, [0, 0.25, 0.5, 0.75, 1]).tolist()
     span = (high - low) or 1.0
     offsets = np.subtract(values, median, dtype=np.float64) / span
     mean = float(offsets.mean())

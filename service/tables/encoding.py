@@ -9,7 +9,7 @@ import polars as pl
 
 from service.core.arrays import Doubles, Floats, Indices
 from service.core.run import Run, blocks
-from service.errors import InvalidInputError, Notice, listed, quoted
+from service.errors import InvalidInputError, Notice, listed, notice, quoted
 from service.tables.cells import to_numbers, without
 from service.tables.roles import as_text, level_keys
 from service.tables.rows import MAX_VALUE, DecimalMark, Table, bad_number, name_key, place
@@ -149,22 +149,21 @@ def encode(
                 f"{unseen.sum()} row(s) have a level of {quoted(feature.name)} that the model has not seen "
                 f"({listed(levels, 3)}), and count as none of its levels."
             )
-            notices.append(Notice(code="unseen_level", message=message))
+            notices.append(notice("unseen_level", message))
     if gaps and missing == "drop":
         kept = np.flatnonzero(~np.logical_or.reduce([c.missing for c in cells]))
         cells = [Cells(c.values[kept], c.missing[kept]) for c in cells]
         notices.append(
-            Notice(
-                code="rows_dropped",
-                message=f"Dropped {len(table) - len(kept)} row(s) with missing cells ({_counted(gaps)}); "
-                "their label is null.",
+            notice(
+                "rows_dropped",
+                f"Dropped {len(table) - len(kept)} row(s) with missing cells ({_counted(gaps)}); their label is null.",
             )
         )
     elif gaps:
         notices.append(
-            Notice(
-                code="imputed",
-                message=f"Filled {sum(gaps.values())} missing cell(s) with the median, or a level of their own: "
+            notice(
+                "imputed",
+                f"Filled {sum(gaps.values())} missing cell(s) with the median, or a level of their own: "
                 f"{_counted(gaps)}.",
             )
         )

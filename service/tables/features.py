@@ -8,7 +8,7 @@ import polars as pl
 from typing_extensions import TypedDict
 
 from service.core.arrays import Doubles, Floats
-from service.errors import InvalidInputError, Notice, listed, quoted
+from service.errors import InvalidInputError, Notice, listed, notice, quoted
 from service.tables.cells import holds_codes, looks_numeric
 from service.tables.encoding import Feature, read_levels, read_numbers, without_codes
 from service.tables.missing_codes import find_codes
@@ -61,7 +61,7 @@ def _code_notices(numbers: dict[str, Doubles], codes: dict[str, list[float]]) ->
             f"Read {code:g} as missing in {sum(counts.values())} cell(s) of {where}: "
             "it repeats far outside the other values. Set missing_values to override."
         )
-        notices.append(Notice(code="missing_marker", message=message))
+        notices.append(notice("missing_marker", message))
     return notices
 
 
@@ -72,7 +72,7 @@ def _median(values: Doubles, weights: Floats) -> float:
     weights = weights[some] if len(weights) else weights
     present = ~np.isnan(values) & (weights > 0 if len(weights) else True)
     return (
-        float(quantiles(values[present], weights[present] if len(weights) else weights, [0.5])[0])
+        float(quantiles(values[present], [0.5], weights[present] if len(weights) else weights)[0])
         if present.any()
         else 0.0
     )

@@ -107,9 +107,11 @@ def merge_moments(parts: list[Moments]) -> Moments:
     return Moments(low, high, mean, np.sqrt(variance) * span, mass.sum(axis=0))
 
 
-def quantiles(values: Floats, weights: Floats, shares: list[float]) -> Doubles:
+def quantiles(values: Floats, shares: list[float], weights: Floats | None = None) -> Doubles:
     """NumPy's usual quantiles, with a weight of 3 counting as three copies. Empty weights count each once."""
-    if not len(weights):  # sorting is vectorised, and quicker than the selection that np.quantile does
+    if weights is None or not len(
+        weights
+    ):  # sorting is vectorised, and quicker than the selection that np.quantile does
         ranks = np.multiply(shares, len(values) - 1)
         ordered = np.sort(values)
         below, above = (ordered[rounded(ranks).astype(int)].astype(np.float64) for rounded in (np.floor, np.ceil))
@@ -127,6 +129,6 @@ def fit_scaling(points: Points, moments: Moments, scale: Scale, logged: np.typin
     offsets, spreads = {"none": (0 * low, 0 * low), "minmax": (low, high - low)}.get(scale, (mean, deviation))
     if scale == "robust":
         columns = (signed_log(column) if log else column for column, log in zip(points.rows.T, logged, strict=True))
-        first, offsets, third = np.array([quantiles(column, points.weights, [0.25, 0.5, 0.75]) for column in columns]).T
+        first, offsets, third = np.array([quantiles(column, [0.25, 0.5, 0.75], points.weights) for column in columns]).T
         spreads = np.where(third > first, third - first, deviation)  # mostly one value: the quartiles meet
     return Scaling(logged, offsets, 1 / np.where(spreads > 1e-300, spreads, 1))

@@ -10,10 +10,11 @@ import polars as pl
 from service.core.arrays import Doubles, Floats, Indices, Points
 from service.core.metrics import SPHERICAL, Metric
 from service.core.run import Run
-from service.errors import InvalidInputError, Notice, quoted
+from service.errors import InvalidInputError, Notice, notice, quoted
 from service.tables.encoding import Encoded, Feature, Missing, encode, read_numbers
 from service.tables.features import Choice, Ignored, choose_features
 from service.tables.geometry import coordinate_columns
+from service.tables.output import row_ids
 from service.tables.preparation import Preparation
 from service.tables.roles import find_column
 from service.tables.rows import DecimalMark, Rows, Table, as_columns, as_table, column_names, name_key, place
@@ -77,6 +78,15 @@ class Training(NamedTuple):
     truth: pl.Series | None  # of the kept rows
     ignored: list[Ignored]
     notices: list[Notice]
+
+    def positions(self, among_points: Indices) -> Indices:
+        """Where some rows of `points` stand among all rows."""
+        return among_points if self.kept is None else self.kept[among_points]
+
+    def ids_at(self, positions: Indices) -> list[str | int | float | None]:
+        """For want of ids, the positions themselves."""
+        ids: list[str | int | float | None] = positions.tolist() if self.ids is None else self.ids[positions].to_list()
+        return ids
 
     @property
     def measured(self) -> list[int] | None:
@@ -176,7 +186,7 @@ def _dominance(preparation: Preparation, points: Points) -> list[Notice]:
         f"Column {name} makes up {shares.max():.1%} of the distance between rows, so the others hardly count. "
         "If they should, set scale to standard."
     )
-    return [Notice(code="dominant_column", message=message)]
+    return [notice("dominant_column", message)]
 
 
 def _encode(
@@ -256,5 +266,5 @@ def prepare_training(
     points = Points.of(preparation.transform(matrix, run, kept, in_place=is_ours), weights)
     if scale == "none" and not recipe.feature_weights and recipe.metric not in SPHERICAL:
         notices += _dominance(preparation, points)
-    ids = as_table(rows).frame[id_column] if id_column else None
+    ids = row_ids(as_table(rows).frame[id_column]) if id_column else None
     return Training(preparation, scale, points, kept, ids, truth, choice.ignored, notices)

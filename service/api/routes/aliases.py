@@ -7,14 +7,14 @@ from fastapi import APIRouter, Path, Request, Response
 from pydantic import BaseModel
 from typing_extensions import TypedDict
 
+from service.api.bodies import small_json
 from service.api.openapi import takes_json
 from service.api.problems import declared
 from service.api.replies import Cursor, Limit, Page, json_reply
-from service.api.rows import small_json
 from service.api.services import Owned, services_of
-from service.errors import ConflictError, InvalidInputError
+from service.errors import InvalidInputError
 from service.jobs.options import STRICT, Name
-from service.storage.catalog import Record
+from service.storage.queries import Record
 
 router = APIRouter(prefix="/aliases", tags=["aliases"])
 
@@ -59,10 +59,7 @@ async def set_alias(name: AliasName, request: Request, catalog: Owned) -> Respon
 @router.post("/{name}/rollback", response_model=Alias, responses=declared(404, 409))
 def roll_back_alias(name: AliasName, request: Request, catalog: Owned) -> Response:
     """Point an alias at the model that it had before."""
-    previous = catalog.alias(name).previous_model_id
-    if previous is None:
-        raise ConflictError("no_previous_model", "This alias has only ever pointed at one model.")
-    alias = catalog.set_alias(name, previous)
+    alias = catalog.roll_back_alias(name)
     services_of(request).models.changed()
     return json_reply(_document(alias))
 

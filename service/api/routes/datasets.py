@@ -10,13 +10,13 @@ from typing_extensions import TypedDict
 from service.api.openapi import takes_rows
 from service.api.problems import declared
 from service.api.replies import Cursor, Limit, Page, json_reply
-from service.api.rows import Intake
-from service.api.services import Owned
+from service.api.rows import THREAD_CELLS, rows_from
+from service.api.services import Owned, Services, services_of
 from service.errors import Notice, UnavailableError
 from service.jobs.datasets import joined, store_part
-from service.jobs.intake import Options
+from service.jobs.intake import Source
 from service.jobs.options import DatasetOptions, FileOptions
-from service.storage.catalog import Record
+from service.storage.queries import Record
 from service.storage.row_files import StoredRows
 from service.tables.description import Column, merge
 
@@ -48,9 +48,10 @@ def _document(record: Record) -> Dataset:
     )
 
 
-async def _store(intake: Intake[Options], record: Callable[[StoredRows, list[Column]], Record]) -> Response:
-    blobs = intake.services.store.blobs
-    rows, columns = await intake.near_rows(partial(store_part, intake.source, blobs))
+async def _store(services: Services, source: Source, record: Callable[[StoredRows, list[Column]], Record]) -> Response:
+    blobs = services.store.blobs
+    elsewhere = services.in_thread if source.cells <= THREAD_CELLS else services.in_process
+    rows, columns = await elsewhere(partial(store_part, source, blobs))
     try:
         dataset = await asyncio.to_thread(record, rows, columns)
     except Exception as error:
@@ -63,8 +64,8 @@ async def _store(intake: Intake[Options], record: Callable[[StoredRows, list[Col
 @router.post("", status_code=201, response_model=Dataset, openapi_extra=takes_rows(DatasetOptions))
 async def create_dataset(request: Request, catalog: Owned) -> Response:
     """Store rows, and describe their columns."""
-    async with Intake(request, DatasetOptions) as intake:
-        return await _store(intake, partial(catalog.add_dataset, intake.options.name))
+    async with rows_from(request, DatasetOptions) as (options, source):
+        return await _store(services_of(request), source, partial(catalog.add_dataset, options.name))
 
 
 @router.post(
@@ -77,14 +78,15 @@ async def create_dataset(request: Request, catalog: Owned) -> Response:
 async def add_part(dataset_id: str, request: Request, catalog: Owned) -> Response:
     """Append rows with the same columns. Jobs that are already queued use the rows that were there."""
 
-    def grow(rows: StoredRows, columns: list[Column], old: Record) -> tuple[StoredRows, list[Column]]:
-        return joined(old.rows, rows), merge(old.columns, sum(old.rows["sizes"]), columns, rows["sizes"][0])
+    def record(rows: StoredRows, columns: list[Column]) -> Record:
+        def grown(old: Record) -> tuple[StoredRows, list[Column]]:
+            return joined(old.rows, rows), merge(old.columns, sum(old.rows["sizes"]), columns, rows["sizes"][0])
 
-    await asyncio.to_thread(catalog.dataset_rows, dataset_id)
-    async with Intake(request, FileOptions) as intake:
-        return await _store(
-            intake, lambda rows, columns: catalog.grow_dataset(dataset_id, partial(grow, rows, columns))
-        )
+        return catalog.grow_dataset(dataset_id, grown)
+
+    await asyncio.to_thread(catalog.dataset_rows, dataset_id)  # a wrong id is refused before the upload
+    async with rows_from(request, FileOptions) as (_, source):
+        return await _store(services_of(request), source, record)
 
 
 @router.get("", response_model=Page[Dataset])

@@ -4,9 +4,10 @@ from functools import partial
 
 from fastapi import APIRouter, Request, Response
 
+from service.api.bodies import body_of
 from service.api.openapi import BINARY, takes_file
 from service.api.replies import image_reply, json_reply
-from service.api.rows import Spool
+from service.api.services import services_of
 from service.insight.images import Palette
 from service.jobs.inspecting import recoloured
 from service.jobs.options import ImageOptions
@@ -17,8 +18,8 @@ TAKES_IMAGE = takes_file(ImageOptions, ("image/png", "image/jpeg", "image/webp")
 
 
 async def _recolour(request: Request, *, as_image: bool) -> bytes:
-    async with Spool(request) as spool:
-        return await spool.services.in_process(partial(recoloured, spool.body, as_image))
+    async with body_of(request) as body:
+        return await services_of(request).in_process(partial(recoloured, body, as_image))
 
 
 @router.post("/palette", response_model=Palette, openapi_extra=TAKES_IMAGE)

@@ -7,10 +7,11 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 
+from service.api.bodies import body_of
 from service.api.openapi import IMAGES, exports, takes_json, takes_rows
 from service.api.problems import declared
 from service.api.replies import ImageFormat, attachment, image_reply, json_reply
-from service.api.rows import Intake, Spool
+from service.api.rows import rows_from
 from service.api.services import Owned, services_of, tenant_of
 from service.insight.drift import Drift
 from service.insight.pictures import History, Method, Projection
@@ -18,6 +19,7 @@ from service.insight.profile import Profile
 from service.insight.sql import Dialect
 from service.jobs import inspecting
 from service.jobs.documents import ModelDocument
+from service.jobs.exports import Export, ExportFormat, export_of, imported
 from service.jobs.options import DriftOptions
 
 router = APIRouter(prefix="/models", tags=["insight"], responses=declared(404, 409, 413))
@@ -69,23 +71,23 @@ async def get_plot(
 @router.post("/{model_id}/drift", response_model=Drift, openapi_extra=takes_rows(DriftOptions))
 async def check_drift(model_id: str, request: Request) -> Response:
     """Whether rows still look like the training rows: in cluster shares, in distances and in each feature."""
-    async with Intake(request, DriftOptions) as intake:
-        return json_reply(await _inspect(request, model_id, inspecting.drift_of, intake.source))
+    async with rows_from(request, DriftOptions) as (_, source):
+        return json_reply(await _inspect(request, model_id, inspecting.drift_of, source))
 
 
-@router.get("/{model_id}/export", response_class=Response, responses=exports(inspecting.Export))
+@router.get("/{model_id}/export", response_class=Response, responses=exports(Export))
 async def export_model(
     model_id: str,
     request: Request,
     catalog: Owned,
-    export_format: Annotated[inspecting.ExportFormat, Query(alias="format")] = "json",
+    export_format: Annotated[ExportFormat, Query(alias="format")] = "json",
     dialect: Dialect = "sqlite",
     table: Annotated[str, Query(min_length=1, max_length=200, description="For SQL: table, or schema.table.")] = "data",
 ) -> Response:
     """The model without its training rows: as a joblib file, as JSON that /models/import takes, or as one SELECT."""
     model_id = (await services_of(request).models.head(catalog.tenant, model_id)).id
     document = await asyncio.to_thread(catalog.model_document, model_id)
-    content = await _inspect(request, model_id, inspecting.export_of, document, export_format, dialect, table)
+    content = await _inspect(request, model_id, export_of, document, export_format, dialect, table)
     return Response(content, headers=attachment(f"{model_id}.{export_format}"), media_type=EXPORT_TYPES[export_format])
 
 
@@ -94,11 +96,11 @@ async def export_model(
     status_code=201,
     response_model=ModelDocument,
     responses=declared(400, 415, 422),
-    openapi_extra=takes_json(inspecting.Export),
+    openapi_extra=takes_json(Export),
 )
 async def import_model(request: Request, catalog: Owned) -> Response:
     """Store a JSON export as a new model, after checking all of it."""
-    async with Spool(request) as spool:
-        model = await spool.services.in_process(partial(inspecting.imported, spool.body, catalog.blobs))
+    async with body_of(request) as body:
+        model = await services_of(request).in_process(partial(imported, body, catalog.blobs))
     await asyncio.to_thread(catalog.add_model, model)
     return json_reply(model.document, 201, {"Location": f"/models/{model.id}"})

@@ -7,13 +7,14 @@ from collections.abc import AsyncIterator
 from fastapi import APIRouter, Request, Response
 from fastapi.sse import KEEPALIVE_COMMENT, EventSourceResponse, format_sse_event
 
+from service.api.job_documents import Job, job_document
 from service.api.problems import declared
 from service.api.replies import Cursor, Limit, Page, json_reply
 from service.api.services import Services, services_of, tenant_of
-from service.api.waiting import POLL_SECONDS, Job, job_document, pause
+from service.api.waiting import POLL_SECONDS
 from service.errors import ClusterdError
 from service.jobs.documents import to_json
-from service.storage.catalog import Record
+from service.storage.queries import Record
 from service.storage.queue import UNFINISHED, Status
 
 router = APIRouter(prefix="/jobs", tags=["jobs"])
@@ -52,7 +53,7 @@ async def _events(services: Services, job: Record) -> AsyncIterator[bytes]:
             if job.status not in UNFINISHED or services.is_closing:
                 return
             try:
-                await pause(ended, POLL_SECONDS)
+                await ended.within(POLL_SECONDS)
                 job = await asyncio.to_thread(services.store.queue.get, job.tenant, job.id)
             except ClusterdError:  # the stream ends early, and its reader asks again
                 return

@@ -7,19 +7,17 @@ from typing import Annotated, Literal, NotRequired
 from fastapi import APIRouter, Query, Request, Response
 from typing_extensions import TypedDict
 
+from service.api.bodies import small_json
 from service.api.openapi import ACCEPTED, FILES, takes_json, takes_rows
 from service.api.problems import declared
 from service.api.replies import Cursor, Limit, Page, file_reply, json_reply
-from service.api.rows import small_json
 from service.api.services import Owned, services_of, tenant_of
 from service.api.waiting import run_job
-from service.insight.model import Model
 from service.jobs.documents import ModelDocument, ModelSummary, to_json
 from service.jobs.labels import count_rows, label_frames, labels_page
 from service.jobs.options import FitOptions
 from service.jobs.predicting import json_labels
 from service.jobs.renaming import Renaming, renamed
-from service.storage.results import ModelHead
 from service.tables.output import FileFormat, as_file
 
 router = APIRouter(prefix="/models", tags=["models"])
@@ -38,12 +36,6 @@ class LabelsPage(TypedDict):
     next: str | None
 
 
-async def loaded(request: Request, model_id: str) -> tuple[ModelHead, Model]:
-    models = services_of(request).models
-    head = await models.head(tenant_of(request), model_id)
-    return head, await models.model(head)
-
-
 @router.post(
     "",
     status_code=201,
@@ -53,7 +45,7 @@ async def loaded(request: Request, model_id: str) -> tuple[ModelHead, Model]:
 )
 async def fit(request: Request) -> Response:
     """Fit a model to rows, or to a dataset."""
-    done = await run_job(request, "fit", FitOptions)
+    done = await run_job(request, FitOptions)
     if isinstance(done, Response):
         return done
     labels = b"" if done.labels is None else b',"labels":' + to_json(json_labels(done.labels))
@@ -78,9 +70,8 @@ def get_model(model_id: str, catalog: Owned) -> Response:
 )
 async def rename_model(model_id: str, request: Request, catalog: Owned) -> Response:
     """Name the model or its clusters. What is not mentioned stays; null removes a name."""
-    document = await asyncio.to_thread(
-        catalog.rename_model, model_id, partial(renamed, await small_json(request, Renaming))
-    )
+    renaming = await small_json(request, Renaming)
+    document = await asyncio.to_thread(catalog.rename_model, model_id, partial(renamed, renaming))
     services_of(request).models.changed()
     return json_reply(document)
 
@@ -105,11 +96,11 @@ async def get_labels(
     ] = 0,
 ) -> Response:
     """The training rows' clusters, and their distances to them."""
-    head, model = await loaded(request, model_id)
-    seen, blobs = model.training(), services_of(request).store.blobs
+    services = services_of(request)
+    head = await services.models.head(tenant_of(request), model_id)
+    seen, blobs = (await services.models.model(head)).training(), services.store.blobs
     if file_format == "json":
         return json_reply(await asyncio.to_thread(lambda: to_json(labels_page(head, seen, blobs, cursor, limit))))
     n = count_rows(seen)
-    return file_reply(
-        as_file(label_frames(head, seen, blobs, range(n)), n, file_format), f"{head.id}-labels", file_format
-    )
+    chunks = as_file(label_frames(head, seen, blobs, range(n)), n, file_format)
+    return file_reply(chunks, f"{head.id}-labels", file_format)

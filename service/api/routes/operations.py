@@ -28,13 +28,10 @@ async def live() -> Health:
 def ready(request: Request) -> Health:
     """Kernels are compiled, workers are up and the database answers."""
     services = services_of(request)
-    if not services.is_ready or services.is_closing:
-        raise UnavailableError(
-            "not_ready",
-            "The server is shutting down."
-            if services.is_closing
-            else "The server is starting; the first start compiles its kernels.",
-        )
+    if services.is_stopping:
+        raise UnavailableError("not_ready", "The server is shutting down.")
+    if not services.is_ready:
+        raise UnavailableError("not_ready", "The server is starting; the first start compiles its kernels.")
     services.store.database.identity()
     return Health(status="ok", version=__version__)
 

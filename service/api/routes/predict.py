@@ -7,8 +7,8 @@ from fastapi import APIRouter, Request, Response
 from service.api.openapi import FILES, takes_rows
 from service.api.problems import declared
 from service.api.replies import attachment
-from service.api.rows import THREAD_CELLS, Intake
-from service.api.services import tenant_of
+from service.api.rows import THREAD_CELLS, rows_from
+from service.api.services import services_of, tenant_of
 from service.jobs.documents import Prediction
 from service.jobs.options import PredictOptions
 from service.jobs.predicting import predict, predict_stored
@@ -22,10 +22,8 @@ router = APIRouter(tags=["models"])
 )
 async def predict_rows(request: Request) -> Response:
     """Label rows with a model. They are prepared exactly as its training rows were."""
-    async with Intake(request, PredictOptions) as intake:
-        services = intake.services
-        options = intake.options
-        source = intake.source
+    services = services_of(request)
+    async with rows_from(request, PredictOptions) as (options, source):
         head = await services.models.head(tenant_of(request), options.model_id)
         blobs = services.store.blobs
         if source.cells > THREAD_CELLS:

@@ -22,12 +22,10 @@ router = APIRouter(prefix="/k-selection", tags=["k-selection"])
 )
 async def select_k(request: Request) -> Response:
     """Sweep k, recommend one, and say how much structure there is."""
-    done = await run_job(request, "k-selection", SelectOptions)
-    return (
-        done
-        if isinstance(done, Response)
-        else json_reply(done.document, headers={"Content-Location": f"/k-selection/{done.id}"})
-    )
+    done = await run_job(request, SelectOptions)
+    if isinstance(done, Response):
+        return done
+    return json_reply(done.document, headers={"Content-Location": f"/k-selection/{done.id}"})
 
 
 @router.get("/{selection_id}", response_model=SelectionDocument, responses=declared(404))

@@ -1,7 +1,6 @@
 """Splits the cluster of most inertia in two until there are k, so that coarser levels come with the result."""
 
 import heapq
-from dataclasses import replace
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from service.core.assignment import tally
 from service.core.duplicates import count_distinct
 from service.core.kmeans import kmeans
 from service.core.lloyd import lloyd
-from service.core.methods.centroids import plan_of
+from service.core.methods.centroids import found_by, plan_of
 from service.core.run import Run
 from service.core.spec import Found, Spec
 
@@ -25,22 +24,11 @@ def bisecting(points: Points, spec: Spec, rng: np.random.Generator, run: Run) ->
         _, old, rows = heapq.heappop(leaves)
         while count_distinct((part := points.part(rows)).rows, 2) < 2:
             _, old, rows = heapq.heappop(leaves)
-        halves = kmeans(
-            part, replace(plan_of(part, spec, 2), history=False), rng, run.stage(0.9 * new / spec.k, 0.9 * new / spec.k)
-        )
+        done = 0.9 * new / spec.k
+        halves = kmeans(part, plan_of(part, spec, 2), rng, run.stage(done, done))
         inertias = np.bincount(halves.labels, part.weigh(tally(part, halves.labels, halves.centres, run).squared))
         centres[[old, new]], splits[new - 1] = halves.centres, old
         for half, cluster in enumerate((old, new)):
             heapq.heappush(leaves, (-float(inertias[half]), cluster, rows[halves.labels == half]))
     plan = plan_of(points, spec, spec.k)
-    settled = lloyd(points, centres, plan.descent, run.stage(0.9, 1))
-    return Found(
-        settled.labels,
-        settled.centres,
-        None,
-        settled.n_iter,
-        settled.converged,
-        {"n_init": plan.n_init, "tol": plan.tol},
-        settled.trace,
-        splits=splits,
-    )
+    return found_by(plan, lloyd(points, centres, plan.descent, run.stage(0.9, 1)))._replace(splits=splits)

@@ -18,23 +18,33 @@ LLOYD_STARTS = 10
 
 
 def plan_of(points: Points, spec: Spec, k: int) -> Plan:
-    effort, textbook = EFFORTS[spec.effort], spec.algorithm == "lloyd"
-    n_init = spec.n_init or (effort.chains if not textbook else LLOYD_STARTS if isinstance(spec.init, str) else 1)
-    tol = spec.tol if spec.tol is not None else 0.0 if textbook else default_tol(effort, points.n, points.d, k)
-    return Plan(k, spec.init, n_init, spec.max_iter, tol, effort, spec.is_spherical, spec.history)
+    effort = EFFORTS[spec.effort]
+    if spec.algorithm == "lloyd":
+        starts, tol = LLOYD_STARTS if isinstance(spec.init, str) else 1, 0.0
+    else:
+        starts, tol = effort.chains, default_tol(effort, points.n, points.d, k)
+    tol = tol if spec.tol is None else spec.tol
+    return Plan(k, spec.init, spec.n_init or starts, spec.max_iter, tol, effort, spec.is_spherical, spec.history)
+
+
+def found_by(plan: Plan, solution: Solution) -> Found:
+    return Found(
+        solution.labels,
+        solution.centres,
+        n_iter=solution.n_iter,
+        converged=solution.converged,
+        choices={"n_init": plan.n_init, "tol": plan.tol},
+        trace=solution.trace,
+    )
 
 
 def _with_descent(points: Points, plan: Plan, solution: Solution, rng: np.random.Generator, run: Run) -> list[Step]:
     """A search has no one path to show. So a history is Lloyd's descent from the first start, then the result."""
     descent = restarts(points, replace(plan, n_init=1), rng, run)
     order = best_pairs(-squared_table(solution.centres, descent.centres, run))[1]
-    steps = [
-        Step(step.inertia, step.centres if step.centres is None else step.centres[order]) for step in descent.trace
-    ]
-    return [
-        *(step for step in steps if step.inertia > solution.inertia * (1 + 1e-9)),
-        Step(solution.inertia, solution.centres),
-    ]
+    worse = [step for step in descent.trace if step.inertia > solution.inertia * (1 + 1e-9)]
+    steps = [Step(inertia, centres if centres is None else centres[order]) for inertia, centres in worse]
+    return [*steps, Step(solution.inertia, solution.centres)]
 
 
 def centroids(points: Points, spec: Spec, rng: np.random.Generator, run: Run) -> Found:
@@ -47,14 +57,6 @@ def centroids(points: Points, spec: Spec, rng: np.random.Generator, run: Run) ->
         solution = within_sizes(solve, points, plan, spec.min_size or 1, spec.max_size or points.n, rng, run)
     else:
         solution = solve(points, plan, rng, run)
-    searched = spec.history and solve is kmeans and not (spec.trim or spec.is_sized)
-    trace = _with_descent(points, plan, solution, rng.spawn(1)[0], run.stage(1, 1)) if searched else solution.trace
-    return Found(
-        solution.labels,
-        solution.centres,
-        None,
-        solution.n_iter,
-        solution.converged,
-        {"n_init": plan.n_init, "tol": plan.tol},
-        trace,
-    )
+        if spec.history and solve is kmeans:
+            solution = solution._replace(trace=_with_descent(points, plan, solution, rng.spawn(1)[0], run.stage(1, 1)))
+    return found_by(plan, solution)

@@ -25,9 +25,8 @@ def _knee(distances: Doubles) -> float:
     if not len(curve):
         return 1.0
     curve = curve[: max(1, int(0.998 * len(curve)))]  # a few outliers would flatten the rest
-    return float(
-        max(curve[np.argmax(np.linspace(curve[0], curve[-1], len(curve)) - curve)], EVEN_SPREAD * np.median(curve))
-    )
+    depths = np.linspace(curve[0], curve[-1], len(curve)) - curve
+    return float(max(curve[depths.argmax()], EVEN_SPREAD * np.median(curve)))
 
 
 def dbscan(points: Points, spec: Spec, rng: np.random.Generator, run: Run) -> Found:

@@ -6,7 +6,7 @@ most central rows of each cluster, judged on all rows or as many as the table ho
 
 import numpy as np
 
-from service.core.arrays import Doubles, Indices, Points
+from service.core.arrays import Doubles, Floats, Indices, Points
 from service.core.assignment import tally
 from service.core.duplicates import merge_duplicates
 from service.core.kernels.medoids import swap_medoids
@@ -25,8 +25,10 @@ CENTRAL_ROWS, RANDOM_ROWS = 16, 400
 STARTS, ROUNDS = 4, 3
 
 
-def _table(candidates: Doubles, points: Points, spec: Spec, run: Run) -> Doubles:
-    return from_chord(distance_table(candidates, points.rows, spec.metric == "manhattan", run), spec.metric)
+def _table(candidates: Floats, judges: Points, spec: Spec, run: Run) -> tuple[Doubles, Doubles]:
+    """(candidates, judges): every distance; and the judges' weights."""
+    chords = distance_table(candidates, judges.rows, spec.metric == "manhattan", run)
+    return from_chord(chords, spec.metric), np.array(judges.each_weight(), np.float64)
 
 
 def _search(
@@ -55,9 +57,8 @@ def _central_rows(points: Points, medoids: Indices, spec: Spec, run: Run) -> Ind
     labels, to_medoid = Rule.of_centres(centres, spec.metric).nearest(points.rows, run)
     for _ in range(3):  # Weiszfeld's iteration, damped so that it can leave the medoid
         gaps = np.sqrt(tally(points, labels, centres, run).squared)
-        centres = tally(
-            Points.of(points.rows, points.each_weight() / (gaps + 0.1 * gaps.mean() + 1e-300)), labels, centres, run
-        ).means()
+        pulls = points.each_weight() / (gaps + 0.1 * gaps.mean() + 1e-300)
+        centres = tally(Points.of(points.rows, pulls), labels, centres, run).means()
     chosen = []
     for gaps in (distances_to(points.rows, centres, labels, spec.metric, run), to_medoid):
         order = np.argsort(labels + gaps / (1.01 * gaps.max() + 1e-300))
@@ -73,31 +74,22 @@ def kmedoids(every: Points, spec: Spec, rng: np.random.Generator, run: Run) -> F
     points, copies = merge_duplicates(every, rng)
     summariser = Summariser(points, rng, run)
     ids, sample = summariser.draw(max(WHOLE_ROWS, ROWS_PER_MEDOID * k))
-    table = _table(sample.rows.astype(np.float64), sample, spec, run)
-    weights = np.array(sample.each_weight(), np.float64)
+    table, weights = _table(sample.rows, sample, spec, run)
     tries = run.map(lambda own_rng: _search(table, weights, k, spec.max_iter, own_rng), rng.spawn(starts))
     _, chosen, passes, settled = min(tries, key=lambda found: found[0])
     medoids = ids[chosen]
     for done in range(ROUNDS * (sample.n < points.n)):
         run.on_progress((done + 1) / (ROUNDS + 1))
-        candidates = np.union1d(
-            np.concatenate([medoids, rng.integers(points.n, size=RANDOM_ROWS)]),
-            _central_rows(points, medoids, spec, run),
-        )
+        drawn = rng.integers(points.n, size=RANDOM_ROWS)
+        candidates = np.unique(np.concatenate([medoids, drawn, _central_rows(points, medoids, spec, run)]))
         judges = summariser.sample(max(TABLE_CELLS // len(candidates), ROWS_PER_MEDOID * k))
         chosen = np.searchsorted(candidates, medoids)
-        more, settled = _swap(
-            _table(points.rows[candidates].astype(np.float64), judges, spec, run),
-            np.array(judges.each_weight(), np.float64),
-            chosen,
-            spec.max_iter,
-        )
-        before = medoids
-        medoids = candidates[chosen]
-        passes = passes + more
+        more, settled = _swap(*_table(points.rows[candidates], judges, spec, run), chosen, spec.max_iter)
+        before, medoids = medoids, candidates[chosen]
+        passes += more
         if (before == medoids).all() or run.expired:
             break
     centres = points.rows[medoids].astype(np.float64)
     rows = medoids if isinstance(copies, slice) else np.unique(copies, return_index=True)[1][medoids]
     labels = Rule.of_centres(centres, spec.metric).nearest(every.rows, run)[0]
-    return Found(labels, centres, None, passes, settled, {"n_init": starts}, medoids=rows)
+    return Found(labels, centres, n_iter=passes, converged=settled, choices={"n_init": starts}, medoids=rows)

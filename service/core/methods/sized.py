@@ -5,6 +5,8 @@ where cost plus price is least. Prices are set one cluster at a time; the few ro
 then moved by least regret, so that the limits hold exactly.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from service.core.arrays import Doubles, Labels, Points
@@ -53,9 +55,8 @@ def _enforce(priced: Doubles, low: int, high: int) -> Labels:
         regrets = priced[np.ix_(takers, rows)] - priced[labels[rows], rows]
         needed = np.maximum(sizes - high, 0).sum() if limit == high else np.maximum(low - sizes, 0).sum()
         cheapest = np.argsort(regrets.min(axis=0), kind="stable")[:needed]
-        for row, taker in zip(
-            rows[cheapest].tolist(), takers[regrets[:, cheapest].argmin(axis=0)].tolist(), strict=True
-        ):
+        chosen = takers[regrets[:, cheapest].argmin(axis=0)]
+        for row, taker in zip(rows[cheapest].tolist(), chosen.tolist(), strict=True):
             if sizes[labels[row]] > limit > sizes[taker]:
                 sizes[labels[row]] -= 1
                 sizes[taker] += 1
@@ -91,6 +92,15 @@ def _descend(points: Points, centres: Doubles, plan: Plan, low: int, high: int, 
     return best
 
 
+def _other_starts(points: Points, plan: Plan, rng: np.random.Generator, run: Run) -> Iterator[Doubles]:
+    affordable = int(plan.effort.small_work / START_WORK / (plan.k * (points.n + 3000)))
+    summariser = Summariser(points, rng, run)
+    for at in range(max(plan.n_init, min(MOST_STARTS, affordable)) - 1):
+        sample = summariser.sample(max(SEEDING_ROWS, 4 * plan.k))
+        # Clusters of even size follow the rows' density, as centres drawn at random do.
+        yield seed_centres(sample, plan.k, "k-means++" if at % 2 else "random", rng)
+
+
 def within_sizes(
     solve: Solver, points: Points, plan: Plan, low: int, high: int, rng: np.random.Generator, run: Run
 ) -> Solution:
@@ -100,21 +110,6 @@ def within_sizes(
     sizes = np.bincount(free.labels)
     if low <= sizes.min() and sizes.max() <= high:
         return free
-    starts = [free.centres]
-    if isinstance(plan.init, str):
-        count = max(
-            plan.n_init,
-            min(MOST_STARTS, int(plan.effort.small_work / START_WORK / (points.n * plan.k + 3000 * plan.k))),
-        )
-        summariser = Summariser(points, rng, run)
-        # Clusters of even size follow the rows' density, as centres drawn at random do.
-        starts += [
-            seed_centres(
-                summariser.sample(max(SEEDING_ROWS, 4 * plan.k)), plan.k, "k-means++" if at % 2 else "random", rng
-            )
-            for at in range(count - 1)
-        ]
-    return min(
-        run.map(lambda start: _descend(points, start, plan, low, high, run.stage(0.1, 1)), starts),
-        key=lambda solution: solution.inertia,
-    )
+    starts = [free.centres, *(_other_starts(points, plan, rng, run) if isinstance(plan.init, str) else [])]
+    solutions = run.map(lambda start: _descend(points, start, plan, low, high, run.stage(0.1, 1)), starts)
+    return min(solutions, key=lambda solution: solution.inertia)

@@ -55,17 +55,24 @@ def _spectrum(near: Indices, distances: Doubles, weights: Doubles, gaps: Doubles
 
     ties = np.exp(-2 * (distances / (distances[:, -1:] + 1e-300)) ** 2)
     ties *= (np.sqrt(weights) / ties.sum(axis=1))[:, None]
-    incidence = sparse.csr_array(
-        (ties.ravel(), near.ravel(), np.arange(0, near.size + 1, near.shape[1])), (len(near), len(gaps))
-    )
+    starts = np.arange(0, near.size + 1, near.shape[1])
+    incidence = sparse.csr_array((ties.ravel(), near.ravel(), starts), (len(near), len(gaps)))
     graph = (incidence.T @ incidence).toarray()
     graph *= len(graph) / graph.sum()
     _bridge(graph, gaps)
     scale = graph.sum(axis=1) ** -0.5
-    values, vectors = linalg.eigh(
-        np.eye(len(graph)) - graph * scale * scale[:, None], subset_by_index=(0, min(count, len(graph)) - 1)
-    )
+    laplacian = np.eye(len(graph)) - graph * scale * scale[:, None]
+    values, vectors = linalg.eigh(laplacian, subset_by_index=(0, min(count, len(graph)) - 1))
     return _Spectrum(np.maximum(values, 1e-14), vectors)
+
+
+def _landmarks(sample: Points, rng: np.random.Generator, run: Run) -> Doubles:
+    """In the order of a search tree."""
+    if count_distinct(sample.rows, WHOLE_ROWS + 1) <= WHOLE_ROWS:
+        landmarks = np.unique(sample.rows, axis=0).astype(np.float64)
+    else:
+        landmarks = kmeans(sample, plan_of(sample, Spec(effort="fast"), LANDMARKS), rng, run).centres
+    return landmarks[Neighbours(landmarks).order]
 
 
 class Spectra:
@@ -78,16 +85,9 @@ class Spectra:
             )
         self._points, self._spec, self._rng = points, spec, rng
         sample = Summariser(merge_duplicates(points, rng)[0], rng, run).sample(GRAPH_ROWS)
-        if count_distinct(sample.rows, WHOLE_ROWS + 1) <= WHOLE_ROWS:
-            self._landmarks = np.unique(sample.rows, axis=0).astype(np.float64)
-        else:
-            self._landmarks = kmeans(
-                sample, plan_of(sample, Spec(effort="fast"), LANDMARKS), rng, run.stage(0, 0.3)
-            ).centres
-        self._landmarks = self._landmarks[Neighbours(self._landmarks).order]
-        near, distances = Neighbours(self._landmarks).nearest(
-            sample.rows, min(NEIGHBOURS[-1], len(self._landmarks)), run
-        )
+        self._landmarks = _landmarks(sample, rng, run.stage(0, 0.3))
+        reach = min(NEIGHBOURS[-1], len(self._landmarks))
+        near, distances = Neighbours(self._landmarks).nearest(sample.rows, reach, run)
         gaps = distance_table(self._landmarks, self._landmarks, False, run)
         weights = np.array(sample.each_weight(), np.float64)
         self._mass = np.bincount(near[:, 0], weights, len(gaps)) + 1e-9 * weights.mean()

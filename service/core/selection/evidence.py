@@ -1,19 +1,21 @@
 """What the data says about each k: the usual scores, and three checks against chance."""
 
 from collections.abc import Sequence
+from itertools import permutations
 from typing import NamedTuple
 
 import numpy as np
 
 from service.core.agreement import adjusted_rand, contingency
-from service.core.arrays import Doubles, Indices, Points
-from service.core.assignment import squared_table, tally
+from service.core.arrays import Indices, Points
+from service.core.assignment import tally
 from service.core.duplicates import count_distinct
 from service.core.metrics import costs, from_chord, on_sphere
 from service.core.rule import distances_to
 from service.core.run import Run
 from service.core.scores import calinski_harabasz, davies_bouldin, measure
 from service.core.seeding import Workspace
+from service.core.selection.chance import principal_spread, uniform_like, valley_counts
 from service.core.selection.method_sweep import MethodSweep
 from service.core.selection.sweep import Cut, Sweep
 from service.core.silhouette import EXACT_ROWS, silhouettes
@@ -26,8 +28,6 @@ CHECK_ROWS, ROWS_PER_CLUSTER = EXACT_ROWS, 16
 MAIN_WORK, HALF_WORK, CHECK_WORK = 1.5e8, 2.5e7, 1e7
 # References are many where they are cheap, for that is where they scatter most.
 REFERENCE_ROWS, FEWEST_REFERENCES, MOST_REFERENCES = 3000, 3, 20
-# The three stretches of the line between two centres that are compared, as a share of its length.
-WINDOW = 0.4
 
 
 class Evidence(NamedTuple):
@@ -42,51 +42,6 @@ class Evidence(NamedTuple):
     gap_error: float = 0.0
     stability: float | None = None  # how far fits to two halves of the rows agree
     valley: float = 0.0  # how much sparser rows are between neighbouring centres, in standard errors
-
-
-def _uniform_like(points: Points, spread: Doubles, rng: np.random.Generator) -> Points:
-    """Uniform noise with the data's variance on each principal axis: of all one-peaked shapes, the easiest to cut."""
-    noise = rng.random((points.n, len(spread)), np.float32)
-    noise -= np.average(noise, 0, points.each_weight())
-    noise *= spread / np.sqrt(np.average(noise**2, 0, points.each_weight()))
-    return points.with_rows(noise)
-
-
-def _principal_spread(points: Points) -> Doubles:
-    """Standard deviations along the principal axes, relative to the largest."""
-    weights = points.each_weight()
-    offsets = (points.rows - np.average(points.rows.astype(np.float64), 0, weights)) * np.sqrt(weights)[:, None]
-    offsets /= np.abs(offsets).max() or 1
-    variances = np.linalg.eigvalsh(offsets.T @ offsets if points.d < points.n else offsets @ offsets.T)
-    spread: Doubles = (
-        np.sqrt(variances[variances > 1e-12 * variances[-1]] / variances[-1]) if variances[-1] else np.ones(1)
-    )
-    return spread
-
-
-def _valley_counts(centres: Doubles, held_out: Points) -> Doubles:
-    """The shortfall of rows midway between each centre and its nearest, and the variance of that count.
-
-    Rows are counted inside a cylinder around the line. That is a convex set, so a Gaussian or uniform cloud
-    is never sparser in its middle than at both ends; and they are held out, so no fit has shaped them.
-    """
-    gaps = squared_table(centres, centres, Run())
-    gaps[gaps == 0] = np.inf
-    first, second = np.unique(np.sort([np.arange(len(centres)), gaps.argmin(axis=1)], axis=0), axis=1)
-    squares = squared_table(held_out.rows, centres, Run())
-    along = (squares[:, first] - squares[:, second]) / (2 * gaps[first, second]) + 0.5
-    across = squares[:, first] - along**2 * np.nan_to_num(gaps[first, second], posinf=0)
-    labels = squares.argmin(axis=1)[:, None]
-    members = (labels == first) | (labels == second)
-    radius = 1.5 * (across * members).sum(axis=0) / np.maximum(members.sum(axis=0), 1)
-    inside = across <= radius + 1e-9 * squares[:, first]
-    weights = held_out.each_weight() / held_out.each_weight().mean()
-    windows = [inside & (np.abs(along - middle) < WINDOW / 2) for middle in (0, 0.5, 1)]
-    (left, between, right), variances = (
-        np.array([power @ window for window in windows]) for power in (weights, weights**2)
-    )
-    variance = np.where(left < right, variances[0], variances[2]) + variances[1]
-    return np.array([(np.minimum(left, right) - between).sum(), variance.sum()])
 
 
 def is_plain_kmeans(spec: Spec) -> bool:
@@ -130,10 +85,10 @@ class Study:
         # Few rows are easier to cut than many, so the data meets the references at one size, and by one method.
         is_comparable = checked.n == self.sample.n and is_plain_kmeans(spec)
         self._compared = self._main if is_comparable else Sweep(checked, CHECK_WORK, rng.spawn(1)[0])
-        spread = _principal_spread(checked)
+        spread = principal_spread(checked)
         count = np.clip(REFERENCE_ROWS // checked.n, FEWEST_REFERENCES, MOST_REFERENCES)
         work = CHECK_WORK * FEWEST_REFERENCES / count
-        self._references = [Sweep(_uniform_like(checked, spread, rng), work, rng.spawn(1)[0]) for _ in range(count)]
+        self._references = [Sweep(uniform_like(checked, spread, rng), work, rng.spawn(1)[0]) for _ in range(count)]
         self._pairs = Workspace.of(checked, np.float64)
         self._measured = (
             Workspace.of(checked.with_rows(checked.rows[:, spec.measured]), np.float64) if spec.measured else None
@@ -198,11 +153,9 @@ class Study:
         return {"gap": float(by_chance.mean() - fall(self._compared)), "gap_error": float(error)}
 
     def _resampled(self, k: int) -> dict[str, float]:
-        one, other = self._halves
         labellings = [half.cuts[k].rule.nearest(self._pairs.points.rows, Run())[0] for half in self._halves]
-        shortfall, variance = _valley_counts(one.cuts[k].centres, other.points) + _valley_counts(
-            other.cuts[k].centres, one.points
-        )
+        counts = [valley_counts(fitted.cuts[k].centres, rest.points) for fitted, rest in permutations(self._halves)]
+        shortfall, variance = np.sum(counts, axis=0)
         return {
             "stability": adjusted_rand(contingency(*labellings)),
             "valley": float(shortfall / np.sqrt(variance or 1)),

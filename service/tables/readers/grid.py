@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from service.errors import Notice, listed, quoted
+from service.errors import Notice, listed, notice, quoted
 from service.tables.cells import NO_NUMBER, is_number, to_numbers, typed_table
 from service.tables.rows import DecimalMark, Rows, require_size
 
@@ -89,9 +89,9 @@ def find_layout(head: Sequence[Sequence[str]]) -> Layout:
     titles = [next(filter(None, row)) for row in head[:start] if any(row)]
     notices = (
         [
-            Notice(
-                code="rows_skipped",
-                message=f"Skipped {len(titles)} title row(s) above the table, from {quoted(titles[0])}.",
+            notice(
+                "rows_skipped",
+                f"Skipped {len(titles)} title row(s) above the table, from {quoted(titles[0])}.",
             )
         ]
         if titles
@@ -107,9 +107,7 @@ def find_layout(head: Sequence[Sequence[str]]) -> Layout:
     ]
     # In a single column, a word there is as likely a mistake.
     if width > 1 and units and len(units) == sum(bool(cell) for cell, _ in below):
-        notices.append(
-            Notice(code="rows_skipped", message=f"Skipped the row of units below the header ({listed(units, 3)}).")
-        )
+        notices.append(notice("rows_skipped", f"Skipped the row of units below the header ({listed(units, 3)})."))
         first_row += 1
     return Layout(names, start, first_row, width, notices)
 
@@ -147,16 +145,12 @@ def _drop_non_data(frame: pl.DataFrame, notices: list[Notice]) -> pl.DataFrame:
     if footer := _footer_rows(frame, blank):
         first = next(str(cell) for row in frame.tail(footer).rows() for cell in row if cell)
         notices.append(
-            Notice(
-                code="rows_skipped", message=f"Skipped the total or note row(s) below the table, from {quoted(first)}."
-            )
+            notice("rows_skipped", f"Skipped the total or note row(s) below the table, from {quoted(first)}.")
         )
         frame, blank = frame.head(-footer), blank.head(-footer)
     if blank.any():
         notices.append(
-            Notice(
-                code="rows_skipped", message=f"Skipped {blank.sum()} blank row(s); the others are counted without them."
-            )
+            notice("rows_skipped", f"Skipped {blank.sum()} blank row(s); the others are counted without them.")
         )
         return frame.filter(~blank)
     return frame

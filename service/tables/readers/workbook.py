@@ -6,7 +6,7 @@ import zipfile
 import fastexcel
 import polars as pl
 
-from service.errors import InvalidInputError, Notice, UnreadableError, listed, quoted
+from service.errors import InvalidInputError, UnreadableError, listed, notice, quoted
 from service.tables.cells import is_number
 from service.tables.readers.binary import too_large
 from service.tables.readers.grid import HEAD_ROWS, find_layout, rows_of_grid
@@ -61,9 +61,9 @@ def read_workbook(content: bytes, hints: Hints) -> Upload:
         ) from None
     if hints.sheet is None and len(book.sheet_names) > 1:
         layout.notices.append(
-            Notice(
-                code="sheet_chosen",
-                message=f"Read sheet {quoted(sheet)} of {listed(book.sheet_names)}. Set sheet to read another.",
+            notice(
+                "sheet_chosen",
+                f"Read sheet {quoted(sheet)} of {listed(book.sheet_names)}. Set sheet to read another.",
             )
         )
     return Upload(rows_of_grid(body, layout, hints.decimal), {})
