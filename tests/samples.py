@@ -1,7 +1,10 @@
 """Made-up data with known answers."""
 
+import io
+
 import numpy as np
 import polars as pl
+import xlsxwriter
 
 from tests.harness import ASYNC, ok
 
@@ -44,6 +47,23 @@ def customers(n=300, seed=0):
 
 def csv(frame, **options):
     return frame.write_csv(**options).encode()
+
+
+def written(write):
+    buffer = io.BytesIO()
+    write(buffer)
+    return buffer.getvalue()
+
+
+def workbook(rows, top=0, left=0):
+    def write(buffer):
+        with xlsxwriter.Workbook(buffer) as book:
+            book.add_worksheet("About").write_column(0, 0, ["Notes on the export", 1, 2])
+            sheet = book.add_worksheet("Data")
+            for at, row in enumerate(rows):
+                sheet.write_row(top + at, left, row)
+
+    return written(write)
 
 
 def start_long_fit(server, n_init=1000, headers=None):

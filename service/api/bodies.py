@@ -3,8 +3,9 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
+from typing import BinaryIO, TypeVar
 
 from fastapi import Request
 from pydantic import BaseModel
@@ -13,6 +14,8 @@ from service.api.services import services_of
 from service.errors import TooLargeError, UnsupportedFormatError, quoted
 from service.jobs.intake import Body
 from service.jobs.validation import validated
+from service.storage.blobs import Blobs
+from service.tables.readers.form import Form, is_form
 from service.tables.readers.formats import is_packed
 from service.tables.readers.json_rows import parse
 
@@ -67,24 +70,49 @@ async def small_json(request: Request, model: type[Small]) -> Small:
     return validated(model, parse(b"".join(await _batch(_chunks(request, SMALL_JSON_BYTES), SMALL_JSON_BYTES))))
 
 
+async def _pour(start: bytes, chunks: AsyncIterator[bytes], sink: Form | BinaryIO) -> None:
+    """A thread writes each batch while the next arrives."""
+    batch = [start]
+    while batch:
+        writing = asyncio.get_running_loop().run_in_executor(None, sink.writelines, batch)
+        try:
+            batch = await _batch(chunks, WRITE_BYTES)
+        finally:
+            await writing
+
+
+@asynccontextmanager
+async def _spooled(body: Body, start: bytes, chunks: AsyncIterator[bytes], blobs: Blobs) -> AsyncIterator[Body]:
+    if is_form(body.content_type) and not body.gzipped:
+        form = Form(body.content_type, blobs.drafts)
+        try:
+            await _pour(start, chunks, form)
+            yield body.of_form(form)
+        finally:
+            await asyncio.to_thread(form.close)
+        return
+    with blobs.draft("body", "") as path:
+        try:
+            with path.open("wb") as file:
+                await _pour(start, chunks, file)
+            yield replace(body, content=path)
+        finally:
+            await remove(path)
+
+
 @asynccontextmanager
 async def body_of(request: Request) -> AsyncIterator[Body]:
     """One that could unpack into a large one counts as large. Its file is removed at the end."""
     services = services_of(request)
     limit = services.settings.body_bytes
     content_type, gzipped = request.headers.get("content-type", ""), _is_gzipped(request)
-    query = request.query_params.multi_items()
     chunks = _chunks(request, limit)
     start = b"".join(await _batch(chunks, MEMORY_BYTES))
+    is_large = len(start) > MEMORY_BYTES or gzipped or is_packed(start, content_type)
+    body = Body(start, content_type, gzipped, request.query_params.multi_items(), limit, is_large)
     await services.warm.wait()
-    if len(start) <= MEMORY_BYTES and not gzipped and not is_packed(start, content_type):
-        yield Body(start, content_type, gzipped, query, limit)
-        return
-    with services.store.blobs.draft("body", "") as path:
-        with path.open("wb") as file:
-            batch = [start]
-            while batch:
-                await asyncio.to_thread(file.writelines, batch)
-                batch = await _batch(chunks, WRITE_BYTES)
-        yield Body(path, content_type, gzipped, query, limit)
-    await remove(path)
+    if len(start) <= MEMORY_BYTES:
+        yield body
+    else:
+        async with _spooled(body, start, chunks, services.store.blobs) as spooled:
+            yield spooled

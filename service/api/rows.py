@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
-from pathlib import Path
 
 from fastapi import Request
 
@@ -22,10 +21,10 @@ THREAD_CELLS = 100_000
 async def _read(request: Request, model: type[Options]) -> tuple[Options, Source | None]:
     services = services_of(request)
     async with body_of(request) as body:
-        if isinstance(body.content, bytes) and len(body.content) <= LOOP_BYTES:
+        if not body.is_large and isinstance(body.content, bytes) and len(body.content) <= LOOP_BYTES:
             options, rows = read_body(body, model)
             return options, None if rows is None else Source.of(rows)
-        elsewhere = services.in_process if isinstance(body.content, Path) else services.in_thread
+        elsewhere = services.in_process if body.is_large else services.in_thread
         return await elsewhere(partial(receive, body, model, services.store.blobs))
 
 

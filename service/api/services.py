@@ -55,7 +55,7 @@ class Services:
             raise TooLargeError(
                 "out_of_memory",
                 "The process that handled this request died, most likely for lack of memory. "
-                "Send fewer rows at a time.",
+                "Send fewer rows at a time; in a workbook, also clear stray cells far outside the table.",
             )
         finally:
             self.idle_readers.put_nowait(reader)

@@ -10,6 +10,7 @@ Doubles = NDArray[np.float64]
 Singles = NDArray[np.float32]
 Labels = NDArray[np.int32]
 Indices = NDArray[np.intp]
+Mask = NDArray[np.bool_]
 
 ORIGIN_ROWS = 63
 

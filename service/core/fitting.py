@@ -14,7 +14,8 @@ from service.core.metrics import costs, from_chord, on_sphere
 from service.core.rule import Rule, distances_to
 from service.core.run import Run, serial_blas
 from service.core.scores import Scores, score
-from service.core.selection.select import Selection, select_k
+from service.core.selection.select import select_k
+from service.core.selection.survey import Selection
 from service.core.spec import DENSITY, Found, Spec
 from service.core.taming import Tamed, feasible_ks, require_distinct
 from service.errors import InvalidInputError
@@ -45,7 +46,7 @@ def _select(tamed: Tamed, spec: Spec, k_min: int, k_max: int | None, run: Run) -
 
 
 def select(points: Points, spec: Spec, k_min: int, k_max: int | None, run: Run) -> Selection:
-    require_distinct(points, k_min, "k_min")
+    require_distinct(points, k_min, spec.metric, "k_min")
     with serial_blas():
         return _select(Tamed.of(points), spec, k_min, k_max, run.within(spec.time_limit))
 
@@ -66,7 +67,7 @@ def fit(points: Points, spec: Spec, run: Run) -> Clustering:
                 run = run.stage(0.6, 1)
             spec = replace(spec, k=selection.verdict.k if selection else 1)
         if spec.k is not None:
-            require_distinct(tamed.every, spec.k)
+            require_distinct(tamed.every, spec.k, spec.metric)
             feasible_ks(points.n, spec.min_size, spec.max_size, range(spec.k, spec.k + 1))
         rng = np.random.default_rng(spec.seed)
         found = METHODS[spec.algorithm](tamed.active, tamed.spec(spec), rng, run.stage(0, 0.95))

@@ -1,9 +1,12 @@
 """Questions about nearby rows, answered in memory that grows only with the rows."""
 
+from typing import Any, TypeVar, cast
+
 import numpy as np
 
-from service.core.arrays import Doubles, Floats, Indices
+from service.core.arrays import Doubles, Floats, Indices, Mask
 from service.core.assignment import SCALAR_COST, squared_table
+from service.core.kernels.spanning import Forest, shortest_edges
 from service.core.kernels.tree import (
     Tree,
     fill_manhattan_table,
@@ -13,6 +16,8 @@ from service.core.kernels.tree import (
     weigh_neighbourhoods,
 )
 from service.core.run import Run, blocks
+
+Array = TypeVar("Array", Doubles, Indices)
 
 LEAF_ROWS = 16
 QUERY_WORK = 20_000
@@ -28,6 +33,14 @@ def _spans(n: int) -> Indices:
     return np.concatenate([[[0, 0]], *(np.column_stack([cuts[:-1], cuts[1:]]) for cuts in edges)])
 
 
+def _by_node(values: Array, spans: Indices, extreme: np.ufunc) -> Array:
+    """The least or greatest of each node's rows."""
+    levels: list[Any] = [extreme.reduceat(values, spans[len(spans) // 2 :, 0])]
+    while len(levels[0]) > 1:
+        levels.insert(0, extreme(levels[0][::2], levels[0][1::2]))
+    return cast("Array", np.concatenate([levels[0], *levels]))
+
+
 def distance_table(rows: Floats, others: Floats, manhattan: bool, run: Run) -> Doubles:
     """(rows, others): every distance."""
     if not manhattan:
@@ -40,6 +53,21 @@ def distance_table(rows: Floats, others: Floats, manhattan: bool, run: Run) -> D
     return table
 
 
+def connected_parts(n: int, starts: Indices, ends: Indices) -> Indices:
+    """Each of n nodes' part of a graph, numbered from 0. SciPy's would add its import to every small fit."""
+    roots = np.arange(n)
+    while (roots[starts] != roots[ends]).any():
+        np.minimum.at(roots, np.maximum(roots[starts], roots[ends]), np.minimum(roots[starts], roots[ends]))
+        while (roots != roots[roots]).any():
+            roots = roots[roots]
+    return _numbered(roots)
+
+
+def _numbered(roots: Indices) -> Indices:
+    numbers: Indices = (np.cumsum(roots == np.arange(len(roots))) - 1)[roots]
+    return numbers
+
+
 class Neighbours:
     """A search tree over at least one row. Answers number the rows as they were given."""
 
@@ -49,17 +77,12 @@ class Neighbours:
         if order is None:
             sort_into_tree(_doubles(rows), order := np.arange(len(rows)), spans)
         ordered = _doubles(rows.take(order, axis=0))
-        boxes, leaves = [], len(spans) // 2
-        for extreme in (np.minimum, np.maximum):
-            levels = [extreme.reduceat(ordered, spans[leaves:, 0])]
-            while len(levels[0]) > 1:
-                levels.insert(0, extreme(levels[0][::2], levels[0][1::2]))
-            boxes.append(np.concatenate([levels[0], *levels]))
-        self.order = order
-        self._tree = Tree(ordered, spans, boxes[0], boxes[1], manhattan)
+        lows, highs = (_by_node(ordered, spans, extreme) for extreme in (np.minimum, np.maximum))
+        self.order, self.manhattan = order, manhattan
+        self._tree = Tree(ordered, spans, lows, highs, manhattan)
 
     def _reduced(self, distance: float) -> float:
-        return float(distance if self._tree.manhattan else distance * distance)
+        return float(distance if self.manhattan else distance * distance)
 
     def nearest(self, queries: Floats, count: int, run: Run, within: float = np.inf) -> tuple[Indices, Doubles]:
         """(queries, count): rows and their distances, nearest first; -1 and infinity where none is within reach."""
@@ -71,24 +94,16 @@ class Neighbours:
             blocks(len(queries), QUERY_WORK * queries.shape[1]),
         )
         lengths[found < 0] = np.inf
-        return np.where(found < 0, -1, self.order[found]), lengths if self._tree.manhattan else np.sqrt(lengths)
+        return np.where(found < 0, -1, self.order[found]), lengths if self.manhattan else np.sqrt(lengths)
 
-    def are_dense(self, weights: Floats, radius: float, enough: float, run: Run) -> np.typing.NDArray[np.bool_]:
+    def are_dense(self, weights: Floats, radius: float, enough: float, run: Run) -> Mask:
         """Which rows have enough weight within the radius."""
-        ordered = _doubles(weights[self.order])
-        totals = np.empty(len(weights))
-        leaves = len(self._tree.spans) // 2
+        ordered, totals = _doubles(weights[self.order]), np.empty(len(weights))
+        leaves, reach = len(self._tree.spans) // 2, self._reduced(radius)
 
         def weigh(some: slice) -> None:
-            weigh_neighbourhoods(
-                self._tree,
-                ordered,
-                leaves + some.start,
-                leaves + some.stop,
-                self._reduced(radius),
-                float(enough),
-                totals,
-            )
+            first, end = leaves + some.start, leaves + some.stop
+            weigh_neighbourhoods(self._tree, ordered, first, end, reach, float(enough), totals)
             run.on_progress(some.stop / leaves)
 
         run.map(weigh, blocks(leaves, QUERY_WORK * LEAF_ROWS))
@@ -100,5 +115,34 @@ class Neighbours:
         """For the rows in `order`, the groups that steps within the radius connect, numbered from 0."""
         parents = np.arange(len(self.order))
         link_within(self._tree, self._reduced(radius), parents, np.zeros(len(self._tree.spans), np.intp))
-        numbers: Indices = (np.cumsum(parents == np.arange(len(parents))) - 1)[parents]
-        return numbers
+        return _numbered(parents)
+
+    def _shortest_edges(self, forest: Forest, count: int, run: Run) -> tuple[Indices, Doubles]:
+        leaves = len(self._tree.spans) // 2
+
+        def search(some: slice) -> tuple[Indices, Doubles]:
+            ends, lengths = np.zeros((count, 2), np.intp), np.full(count, np.inf)
+            shortest_edges(self._tree, forest, leaves + some.start, leaves + some.stop, ends, lengths)
+            return ends, lengths
+
+        ends, lengths = map(np.array, zip(*run.map(search, blocks(leaves, QUERY_WORK * LEAF_ROWS, 8)), strict=True))
+        best = lengths.argmin(axis=0), np.arange(count)
+        return ends[best], lengths[best]
+
+    def spanning_edges(self, cores: Doubles, run: Run) -> tuple[Indices, Doubles]:
+        """(edges, 2) and their lengths: a minimum spanning tree, and perhaps a few more edges where lengths tie.
+
+        No edge counts as shorter than the `cores` of its ends. Those, and the ends, follow `order`.
+        """
+        spans, cores = self._tree.spans, cores if self.manhattan else cores**2
+        floors, node_cores = cores.copy(), _by_node(cores, spans, np.minimum)
+        parts, count, rounds = np.arange(len(cores)), len(cores), []
+        while count > 1:
+            lowest, highest = (_by_node(parts, spans, extreme) for extreme in (np.minimum, np.maximum))
+            forest = Forest(cores, parts, floors, node_cores, np.where(lowest == highest, lowest, -1))
+            rounds.append(self._shortest_edges(forest, count, run))
+            parts = connected_parts(count, *parts[rounds[-1][0]].T)[parts]
+            count = int(parts.max()) + 1
+            run.on_progress(1 - np.log(count) / np.log(len(cores)))
+        ends, lengths = map(np.concatenate, zip(*rounds, strict=True))
+        return ends, lengths if self.manhattan else np.sqrt(lengths)

@@ -19,6 +19,10 @@ Result = TypeVar("Result")
 
 # Work is counted in multiply-adds. A smaller block costs more to hand to a thread than to compute.
 MIN_BLOCK_WORK = 3_000_000
+# NumPy's work on so many cells stays in cache across several operations, and costs about this much a cell.
+CHUNK_CELLS, WORK_PER_CELL = 2**16, 100
+# A column shorter than this is not worth a thread.
+THREADED_ROWS = 20_000
 
 
 @cache
@@ -74,6 +78,19 @@ class Run:
     def stage(self, start: float, end: float) -> "Run":
         """The same run, for a step that covers start..end of the progress."""
         return replace(self, on_progress=lambda share: self.on_progress(start + (end - start) * share))
+
+    def for_rows(self, n: int) -> "Run":
+        """For mapping over columns of n rows."""
+        return self if n >= THREADED_ROWS or self.threads == 1 else replace(self, threads=1)
+
+    def in_chunks(self, function: Callable[[slice], Result], n: int, d: int, fewest_rows: int = 16) -> list[Result]:
+        """Maps over n rows of d cells, in pieces that stay in cache."""
+        step = max(fewest_rows, CHUNK_CELLS // d)
+
+        def over(block: slice) -> list[Result]:
+            return [function(slice(at, min(at + step, block.stop))) for at in range(block.start, block.stop, step)]
+
+        return [result for results in self.map(over, blocks(n, WORK_PER_CELL * d)) for result in results]
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """Results in the order of `items`. The caller works too, so nested maps cannot deadlock."""

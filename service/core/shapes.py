@@ -1,10 +1,13 @@
 """Notices when k-means has cut across rings, spirals or moons."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from service.core.agreement import contingency
-from service.core.arrays import Floats, Indices, Labels
-from service.core.neighbours import Neighbours
+from service.core.arrays import Floats, Labels
+from service.core.assignment import squared_table
+from service.core.neighbours import Neighbours, connected_parts
 from service.core.run import Run
 
 PROBE_ROWS, FEWEST_ROWS, MOST_FEATURES = 1000, 100, 8
@@ -13,39 +16,49 @@ FEWEST_VALUES = 25
 NEIGHBOURS = (5, 10)
 # The sparsest rows are left out, since a few strays would bridge the gap between two shapes.
 DENSEST = 0.9
-LARGE_PART, MINORITY = 0.15, 0.15
+LARGE_PART, MINORITY, MOST_ROWS = 0.15, 0.15, 0.8
 
 
-def _parts(near: Indices, is_dense: np.typing.NDArray[np.bool_]) -> Labels:
-    """The connected parts of the graph that joins each dense row to its dense neighbours."""
-    starts = np.repeat(np.arange(len(near)), near.shape[1])
-    ends = near.ravel()
-    starts, ends = (side[is_dense[starts] & is_dense[ends]] for side in (starts, ends))
-    roots = np.arange(len(near))
-    while (roots[starts] != roots[ends]).any():
-        np.minimum.at(roots, np.maximum(roots[starts], roots[ends]), np.minimum(roots[starts], roots[ends]))
-        while (roots != roots[roots]).any():
-            roots = roots[roots]
-    return np.unique(roots, return_inverse=True)[1].astype(np.int32)
+def _partings(probe: Floats) -> Iterator[Labels]:
+    """The connected parts of a few neighbour graphs. No one graph finds every shape."""
+    near, distances = Neighbours(probe).nearest(probe, NEIGHBOURS[-1] + 1, Run())
+    reach = distances[:, -1]
+    is_dense = reach <= np.sort(reach)[int(DENSEST * len(probe))]
+    for count in NEIGHBOURS:
+        starts, ends = np.repeat(np.arange(len(probe)), count + 1), near[:, : count + 1].ravel()
+        # Mutual neighbours hold a sparse shape together beside a dense one.
+        is_mutual = distances[:, : count + 1].ravel() <= distances[ends, count]
+        for kept in (is_dense[starts] & is_dense[ends], is_mutual):
+            yield connected_parts(len(probe), starts[kept], ends[kept]).astype(np.int32)
 
 
-def cuts_across_shapes(rows: Floats, labels: Labels, rng: np.random.Generator) -> bool:
-    """True if the rows form separate large parts, of which one is both divided and joined to another.
+def _cuts_across(parts: Labels, labels: Labels) -> bool:
+    """Whether a large part is both divided and joined to another. Too many centres only divide, and too few join."""
+    table = contingency(parts, labels)
+    table = table[table.sum(axis=1) >= LARGE_PART * len(parts)]
+    counts = (table >= MINORITY * table.sum(axis=1, keepdims=True)) & (table >= MINORITY * table.sum(axis=0))
+    return bool((counts & (counts.sum(axis=1, keepdims=True) > 1) & (counts.sum(axis=0) > 1)).any())
 
-    Too many centres only divide blobs, and too few only join them.
-    """
+
+def _are_entwined(probe: Floats, parts: Labels) -> bool:
+    """Whether a centre for each large part would cut across them."""
+    sizes = np.bincount(parts)
+    large = np.flatnonzero(sizes >= LARGE_PART * len(parts))
+    if len(large) < 2 or sizes[large].sum() < MOST_ROWS * len(parts):
+        return False
+    means = np.array([probe[parts == part].mean(axis=0) for part in large], np.float64)
+    return _cuts_across(parts, squared_table(probe, means, Run()).argmin(axis=1).astype(np.int32))
+
+
+def cuts_across_shapes(rows: Floats, labels: Labels, *, is_k_doubtful: bool) -> bool:
+    """Where k was chosen without conviction, it may be so high that clusters only chop the shapes up."""
     if len(rows) < FEWEST_ROWS or not 2 <= rows.shape[1] <= MOST_FEATURES:
         return False
-    chosen = rng.choice(len(rows), min(len(rows), PROBE_ROWS), replace=False)
+    chosen = np.random.default_rng(0).choice(len(rows), min(len(rows), PROBE_ROWS), replace=False)
     probe = rows[chosen]
     if np.count_nonzero(np.diff(np.sort(probe, axis=0), axis=0), axis=0).min() < FEWEST_VALUES:
         return False
-    near, distances = Neighbours(probe).nearest(probe, NEIGHBOURS[-1] + 1, Run())
-    is_dense = distances[:, -1] <= np.sort(distances[:, -1])[int(DENSEST * len(probe))]
-    for count in NEIGHBOURS:
-        table = contingency(_parts(near[:, : count + 1], is_dense), labels[chosen])
-        table = table[table.sum(axis=1) >= LARGE_PART * len(probe)]
-        counts = (table >= MINORITY * table.sum(axis=1, keepdims=True)) & (table >= MINORITY * table.sum(axis=0))
-        if (counts & (counts.sum(axis=1, keepdims=True) > 1) & (counts.sum(axis=0) > 1)).any():
-            return True
-    return False
+    return any(
+        _cuts_across(parts, labels[chosen]) or (is_k_doubtful and _are_entwined(probe, parts))
+        for parts in _partings(probe)
+    )

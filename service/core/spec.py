@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
-from service.core.arrays import Doubles, Indices, Labels
+from service.core.arrays import Doubles, Indices, Labels, Mask
 from service.core.kmeans import EffortName
 from service.core.lloyd import Step
 from service.core.metrics import SPHERICAL, Metric
@@ -13,6 +13,14 @@ from service.core.seeding import Init
 
 Algorithm = Literal["kmeans", "lloyd", "bisecting", "kmedoids", "dbscan", "hdbscan", "spectral"]
 DENSITY: tuple[Algorithm, ...] = ("dbscan", "hdbscan")
+
+
+class Measured(NamedTuple):
+    """The cells that are measurements. Categories, flags and filled gaps all make sharp groups, which mean little."""
+
+    columns: list[int]
+    rows: Mask | None  # if not all
+    share: float  # of the features
 
 
 @dataclass(frozen=True)
@@ -36,7 +44,7 @@ class Spec:
     min_samples: int | None = None
     min_cluster_size: int | None = None
     history: bool = False
-    measured: Sequence[int] | None = None  # the features that are neither categories nor flags, if some are
+    measured: Measured | None = None  # for choosing k
 
     @property
     def is_spherical(self) -> bool:

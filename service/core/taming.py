@@ -7,6 +7,7 @@ import numpy as np
 
 from service.core.arrays import Floats, Points
 from service.core.duplicates import count_distinct
+from service.core.metrics import Metric
 from service.core.spec import Spec
 from service.errors import InvalidInputError
 
@@ -44,9 +45,11 @@ class Tamed(NamedTuple):
         return cls(every, every.positive(), unit, weight_unit)
 
     def spec(self, spec: Spec) -> Spec:
-        """With its lengths in our unit."""
+        """With its lengths in our unit, for the rows that have weight."""
         if not isinstance(spec.init, str):
             spec = replace(spec, init=np.clip(spec.init, -FARTHEST * self.unit, FARTHEST * self.unit) / self.unit)
+        if spec.measured and spec.measured.rows is not None and self.active is not self.every:
+            spec = replace(spec, measured=spec.measured._replace(rows=spec.measured.rows[self.every.weights > 0]))
         return replace(spec, eps=spec.eps and spec.eps / self.unit)
 
     def inertia(self, tamed: float) -> float:
@@ -60,11 +63,12 @@ def require_rows(n: int, k: int, option: str) -> None:
         )
 
 
-def require_distinct(points: Points, k: int, option: str = "k") -> None:
+def require_distinct(points: Points, k: int, metric: Metric, option: str = "k") -> None:
     require_rows(points.n, k, option)
     active = points.positive()
     if (distinct := count_distinct(active.rows, k)) < k:
-        kind = "distinct rows" if active is points else "distinct rows of positive weight"
+        kind = "distinct directions" if metric == "cosine" else "distinct rows"
+        kind += "" if active is points else " of positive weight"
         raise InvalidInputError(
             "too_few_distinct_rows",
             f"There are fewer {kind} than {option}: {distinct}, for {option}={k}. Lower {option}.",

@@ -14,6 +14,7 @@ from service.core.assignment import squared_table, tally
 from service.core.duplicates import count_distinct
 from service.core.kernels.compiler import CACHE_FOLDER
 from service.core.kernels.medoids import swap_medoids
+from service.core.kernels.moments import measure_columns
 from service.core.kernels.tiles import panel_of
 from service.core.line import best_on_line
 from service.core.lloyd import Descent, lloyd
@@ -41,6 +42,7 @@ def _predicting(precision: Precision) -> None:
     Rule.of_centres(centres, "euclidean").apply(points.rows, Run())
     squared_table(points.rows, centres, Run())
     count_distinct(points.rows, 2)
+    measure_columns(points, np.empty((5, 2)))
 
 
 def _iterating(precision: Precision) -> None:
@@ -66,6 +68,7 @@ def _neighbouring(precision: Precision) -> None:
     neighbours.nearest(rows, 2, Run())
     neighbours.are_dense(np.ones(len(rows)), 0.1, 2, Run())
     neighbours.groups(0.1)
+    neighbours.spanning_edges(np.zeros(len(rows)), Run())
     swap_medoids(distance_table(rows, rows, True, Run()), np.ones(len(rows)), np.arange(2), 1)
 
 

@@ -63,8 +63,13 @@ def thresholds(model: Model) -> Doubles:
     parts = np.split(distances[np.argsort(groups, kind="stable")], np.cumsum(np.bincount(groups, minlength=count))[:-1])
     # Identical rows have no spread to measure against; then any real distance is strange.
     overall = float(distances.mean()) or 1e-9 * float(np.abs(model.rule.centres_by_id).max(initial=0)) or 1e-300
-    scales = np.array([part.mean() if len(part) > 2 and part.any() else overall for part in parts])
-    pooled = np.maximum(_tail_quantiles(distances / scales[groups]), 1e-3)
+    sizes, sums = np.bincount(groups, minlength=count), np.bincount(groups, distances, count)
+    has_scale = (sizes > 2) & (sums > 0)
+    scales = np.where(has_scale, sums / np.maximum(sizes, 1), overall)
+    # A fresh row has no part in its cluster's scale, so each training row is measured against the others.
+    others = (sums[groups] - distances) / np.maximum(sizes[groups] - 1, 1)
+    others = np.where(has_scale[groups], np.maximum(others, scales[groups] / 2), overall)
+    pooled = np.maximum(_tail_quantiles(distances / others), 1e-3)
     table = scales[:, None] * pooled
     for group, part in enumerate(parts):
         if (own := len(part) * TAILS >= OWN_TAIL_ROWS).any():

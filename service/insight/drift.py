@@ -21,11 +21,11 @@ LARGE_SHIFT = 0.1
 # Distances in training are a little short even after correction, since the fit chose each row's cluster.
 LARGE_DISTANCE_SHIFT = 0.2
 # Rows that lie nearer than before are no cause for alarm; the training rows themselves do.
-FARTHER = 1.03
+FARTHER, MUCH_FARTHER = 1.03, 1.3
 FALSE_ALARMS = 1e-3
 MOST_ROWS, MOST_CELLS = 200_000, 20_000_000
 DECILES = np.linspace(0.1, 0.9, 9)
-USUAL_ANOMALIES, MANY_ANOMALIES = 0.01, 0.04
+USUAL_ANOMALIES, SOME_ANOMALIES, MANY_ANOMALIES = 0.01, 0.015, 0.04
 
 
 class Test(TypedDict):
@@ -144,14 +144,14 @@ def _distances(model: Model, groups: Indices, strange: Doubles, judge: _Judge) -
     share = float(np.mean(new > 1))
     ratio = float(new.mean() / (np.average(old, weights=weights) or 1))
     test["drifted"] &= ratio > FARTHER
-    if share > MANY_ANOMALIES:
+    if share > (SOME_ANOMALIES if ratio > MUCH_FARTHER else MANY_ANOMALIES):
         expected = len(old) * np.array([USUAL_ANOMALIES, 1 - USUAL_ANOMALIES])
         test["drifted"] |= judge.compare(expected, len(new) * np.array([share, 1 - share]), 0)["drifted"]
     return DistanceDrift(ratio=ratio, anomaly_share=share, **test)
 
 
 def drift(model_id: str, model: Model, rows: Rows, run: Run) -> Drift:
-    encoded, kept, notices = model.preparation.encode(rows, run)
+    encoded, kept, notices, _ = model.preparation.encode(rows, run)
     n = len(encoded if kept is None else rows)
     most = min(MOST_ROWS, MOST_CELLS // encoded.shape[1])
     if not len(encoded):
@@ -182,5 +182,5 @@ def drift(model_id: str, model: Model, rows: Rows, run: Run) -> Drift:
         shares=shares,
         distances=distances,
         features=features,
-        warnings=notices,
+        warnings=list(notices),
     )

@@ -11,7 +11,7 @@ import polars as pl
 from typing_extensions import TypedDict
 
 from service.core.agreement import best_pairs
-from service.core.arrays import Doubles, Floats, Indices, Labels, frozen, lengths
+from service.core.arrays import Doubles, Floats, Indices, Labels, Mask, frozen, lengths
 from service.core.assignment import assign, packed
 from service.core.metrics import from_chord
 from service.core.run import Run
@@ -73,7 +73,7 @@ class _Side(NamedTuple):
     radii: Doubles
 
 
-def _translated(old: Model, new: Model, encoded: Floats) -> tuple[Doubles, np.typing.NDArray[np.bool_]]:
+def _translated(old: Model, new: Model, encoded: Floats) -> tuple[Doubles, Mask]:
     """Old encoded rows in the new model's encoded columns, and which of those the old model has at all."""
 
     def keys(model: Model) -> list[tuple[str, str | None]]:
@@ -99,7 +99,7 @@ def _translated(old: Model, new: Model, encoded: Floats) -> tuple[Doubles, np.ty
     return np.pad(encoded.astype(np.float64), [(0, 0), (0, 1)])[:, [places.get(key, -1) for key in new_keys]], shared
 
 
-def _side(model: Model, new: Model, shared: np.typing.NDArray[np.bool_]) -> _Side:
+def _side(model: Model, new: Model, shared: Mask) -> _Side:
     """An imported model keeps no rows, so its centres stand in."""
 
     def placed(encoded: Floats) -> Doubles:

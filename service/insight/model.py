@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import polars as pl
 
-from service.core.arrays import Doubles, Floats, Indices, Labels
+from service.core.arrays import Doubles, Floats, Indices, Labels, Mask
 from service.core.rule import Rule
 from service.core.run import Run
 from service.core.spec import Prototypes
@@ -39,6 +39,7 @@ class Seen(Assigned):
 
     sample_rows: Indices  # some rows of every cluster
     sample: Floats  # those rows, encoded but not scaled
+    sample_gaps: dict[int, Mask]  # for a column of `sample`, the rows whose number was filled in
     inertias: Doubles  # at each iteration
     history: Doubles  # (iterations, k, d): the prepared centres by rising id, if they were asked for
     numbers: Indices | None = None  # each row's place in the dataset, if they are a sample
@@ -83,7 +84,7 @@ class Model:
     preparation: Preparation
     rule: Rule
     sizes: Indices
-    means: Doubles  # of the encoded rows, each counted once
+    means: Doubles  # of the encoded rows, each counted once, without the cells that were filled in
     next_id: int  # above every id that this model or one before it has used
     contamination: float
     follows_rule: bool  # False under size limits, where a training row may not be with its nearest centre
@@ -126,17 +127,16 @@ class Model:
         return self.seen
 
     @cached_property
+    def n_rows(self) -> int:
+        """Of the training rows that are in a cluster or are noise."""
+        return int(self.sizes.sum() + np.count_nonzero(self.training().labels == -1))
+
+    @cached_property
     def sample(self) -> Sample:
         seen = self.training()
         labels = seen.labels[seen.sample_rows]
         _, strata, counts = np.unique(labels, return_inverse=True, return_counts=True)
-        sizes = np.append(self.sizes, np.count_nonzero(seen.labels == -1))
+        sizes = np.append(self.sizes, self.n_rows - self.sizes.sum())
         weights = sizes[np.where(labels < 0, -1, np.searchsorted(self.cluster_ids, labels))] / counts[strata]
-        return Sample(
-            seen.sample_rows,
-            seen.sample,
-            self.preparation.transform(seen.sample, Run()),
-            labels,
-            weights,
-            len(labels) == sizes.sum(),
-        )
+        prepared = self.preparation.transform(seen.sample, Run())
+        return Sample(seen.sample_rows, seen.sample, prepared, labels, weights, len(labels) == self.n_rows)

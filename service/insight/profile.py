@@ -1,12 +1,14 @@
 """What each cluster is like, in the caller's units and in words."""
 
+from collections import Counter
+from collections.abc import Iterator
 from typing import NotRequired
 
 import numpy as np
 from typing_extensions import TypedDict
 
-from service.core.arrays import Doubles, Indices
-from service.insight.model import Model, Sample
+from service.core.arrays import Doubles, Indices, Mask
+from service.insight.model import Model
 from service.insight.rules import ClusterRule, Column, find_rule
 from service.tables.scaling import quantiles
 
@@ -15,16 +17,21 @@ MOST_FEATURES = 100
 DISTINCTIVE, DESCRIBED, RULE_COLUMNS, TYPICAL = 5, 3, 8, 3
 # In standard deviations of all rows.
 NOTABLE, EXTREME = 0.35, 1.5
+AVERAGE = "near the average in every feature"
 
 
 class FeatureProfile(TypedDict):
-    """A number has `mean`, which is exact, and quartiles; a category has the exact share of each of its `levels`."""
+    """A number has `mean`, which is exact, and quartiles; a category has the exact share of each of its `levels`.
+
+    Filled cells count in none of these. `missing` is their share, where there are any.
+    """
 
     name: str
     mean: NotRequired[float]
     q1: NotRequired[float]
     median: NotRequired[float]
     q3: NotRequired[float]
+    missing: NotRequired[float]
     levels: NotRequired[dict[str, float]]
 
 
@@ -40,7 +47,7 @@ class TypicalRow(TypedDict):
     row: int
     id: str | int | float | None
     distance: float
-    values: dict[str, float | str]
+    values: dict[str, float | str | None]
 
 
 class ClusterProfile(TypedDict):
@@ -102,69 +109,88 @@ def _in_words(distinction: Distinction, mean: float) -> str:
     return f"{'very ' * (abs(effect) >= EXTREME)}{'high' if effect > 0 else 'low'} {distinction['feature']}"
 
 
-def _features(model: Model, position: int, members: Indices, shown: set[str]) -> list[FeatureProfile]:
-    profiles = []
+def _is_observed(model: Model, column: int, members: Indices) -> Mask:
+    gaps = model.training().sample_gaps.get(column)
+    return np.ones(len(members), bool) if gaps is None else ~gaps[members]
+
+
+def _number(model: Model, name: str, column: int, position: int, members: Indices) -> FeatureProfile:
+    observed = _is_observed(model, column, members)
+    described, mean = FeatureProfile(name=name), float(model.means[position, column])
+    if observed.any() or not len(members):
+        described["mean"] = mean
+    if observed.any():
+        values = model.sample.encoded[members[observed], column]
+        if model.rule.metric == "haversine" and column == 1:  # longitudes go on past the date line
+            values = (values - mean + 180) % 360 + mean - 180
+        described["q1"], described["median"], described["q3"] = quantiles(values, [0.25, 0.5, 0.75]).tolist()
+    if not observed.all():
+        described["missing"] = float(1 - observed.mean())
+    return described
+
+
+def _features(model: Model, position: int, members: Indices, shown: set[str]) -> Iterator[FeatureProfile]:
     for feature, span in zip(model.preparation.features, model.preparation.spans, strict=True):
-        if feature.name not in shown:
-            continue
-        means = model.means[position, span].tolist()
-        if feature.levels:
-            shares = {level: round(abs(share), 12) for level, share in zip(feature.levels, means, strict=True)}
-            profiles.append(FeatureProfile(name=feature.name, levels=shares))
-        elif len(members):
-            q1, median, q3 = quantiles(model.sample.encoded[members, span.start], [0.25, 0.5, 0.75]).tolist()
-            profiles.append(FeatureProfile(name=feature.name, mean=means[0], q1=q1, median=median, q3=q3))
-        else:
-            profiles.append(FeatureProfile(name=feature.name, mean=means[0]))
-    return profiles
+        if feature.name in shown and feature.levels:
+            shares = np.abs(model.means[position, span]).round(12).tolist()
+            yield FeatureProfile(name=feature.name, levels=dict(zip(feature.levels, shares, strict=True)))
+        elif feature.name in shown:
+            yield _number(model, feature.name, span.start, position, members)
 
 
-def _typical_rows(model: Model, sample: Sample, members: Indices, shown: set[str]) -> list[TypicalRow]:
-    seen = model.training()
+def _typical_rows(model: Model, members: Indices, shown: set[str]) -> Iterator[TypicalRow]:
+    seen, sample, preparation = model.training(), model.sample, model.preparation
     nearest = members[np.argsort(seen.distances[sample.rows[members]], kind="stable")[:TYPICAL]]
-    rows, names = sample.rows[nearest], model.preparation.names
-    values = (
-        {name: value for name, value in zip(names, row, strict=True) if name in shown}
-        for row in model.preparation.decode(sample.encoded[nearest])
+    for member, cells in zip(nearest.tolist(), preparation.decode(sample.encoded[nearest]), strict=True):
+        row, gaps = sample.rows[[member]], {column for column, rows in seen.sample_gaps.items() if rows[member]}
+        named = zip(preparation.names, preparation.spans, cells, strict=True)
+        values = {name: None if span.start in gaps else cell for name, span, cell in named if name in shown}
+        distance = float(seen.distances[row[0]])
+        yield TypicalRow(row=seen.places(row)[0], id=seen.names(row)[0], distance=distance, values=values)
+
+
+def _cluster(model: Model, position: int, effects: Doubles, columns: list[Column]) -> tuple[ClusterProfile, list[str]]:
+    """With all the words that could describe it, strongest first."""
+    sample, cluster = model.sample, int(model.cluster_ids[position])
+    inside = sample.labels == cluster
+    members = np.flatnonzero(inside)
+    ranked = _distinctions(columns, effects)
+    # A feature that most of its rows lack says nothing about a cluster.
+    notable = [
+        (one, at)
+        for one, at in ranked
+        if abs(one["effect"]) >= NOTABLE and 2 * _is_observed(model, at, members).sum() >= len(members)
+    ]
+    shown = set(model.preparation.names)
+    if len(shown) > MOST_FEATURES:
+        shown = {one["feature"] for one, _ in ranked}
+    telling = [columns[at] for _, at in ranked[:RULE_COLUMNS]]
+    described = ClusterProfile(
+        id=cluster,
+        name=None,
+        size=int(model.sizes[position]),
+        share=float(model.sizes[position] / model.n_rows),
+        description="",
+        features=list(_features(model, position, members, shown)),
+        distinctive=[one for one, _ in (notable or ranked[:1])[:DISTINCTIVE]],
+        rule=find_rule(telling, inside, sample.weights) if len(members) else None,
+        typical_rows=list(_typical_rows(model, members, shown)),
     )
-    described = zip(seen.places(rows), seen.names(rows), seen.distances[rows].tolist(), values, strict=True)
-    return [TypicalRow(row=row, id=name, distance=distance, values=cells) for row, name, distance, cells in described]
+    return described, [_in_words(one, model.means[position, at]) for one, at in notable[:DISTINCTIVE]]
 
 
 def profile(model_id: str, model: Model, names: dict[int, str]) -> Profile:
-    sample, columns = model.sample, encoded_columns(model)
-    n = model.sizes.sum() + np.count_nonzero(model.training().labels == -1)
-    clusters = []
-    for position, (cluster, effects) in enumerate(zip(model.cluster_ids.tolist(), effects_of(model), strict=True)):
-        inside = sample.labels == cluster
-        ranked = _distinctions(columns, effects)
-        members = np.flatnonzero(inside)
-        notable = [pair for pair in ranked if abs(pair[0]["effect"]) >= NOTABLE]
-        shown = (
-            set(model.preparation.names)
-            if len(model.preparation.names) <= MOST_FEATURES
-            else {one["feature"] for one, _ in ranked}
-        )
-        clusters.append(
-            ClusterProfile(
-                id=cluster,
-                name=names.get(cluster),
-                size=int(model.sizes[position]),
-                share=float(model.sizes[position] / n),
-                description=", ".join(_in_words(one, model.means[position, at]) for one, at in notable[:DESCRIBED])
-                or "near the average in every feature",
-                features=_features(model, position, members, shown),
-                distinctive=[one for one, _ in (notable or ranked[:1])[:DISTINCTIVE]],
-                rule=find_rule([columns[at] for _, at in ranked[:RULE_COLUMNS]], inside, sample.weights)
-                if len(members)
-                else None,
-                typical_rows=_typical_rows(model, sample, members, shown),
-            )
-        )
+    columns = encoded_columns(model)
+    clusters = [_cluster(model, position, effects, columns) for position, effects in enumerate(effects_of(model))]
+    uses = Counter(frozenset(words[:DESCRIBED]) for _, words in clusters)
+    for cluster, words in clusters:
+        is_shared = uses[frozenset(words[:DESCRIBED])] > 1  # then it takes more words to tell the clusters apart
+        cluster["description"] = ", ".join(words if is_shared else words[:DESCRIBED]) or AVERAGE
+        cluster["name"] = names.get(cluster["id"])
     return Profile(
         model_id=model_id,
-        sampled=not sample.is_whole,
-        sample_rows=len(sample.rows),
-        noise_share=float(1 - model.sizes.sum() / n),
-        clusters=clusters,
+        sampled=not model.sample.is_whole,
+        sample_rows=len(model.sample.rows),
+        noise_share=float(1 - model.sizes.sum() / model.n_rows),
+        clusters=[cluster for cluster, _ in clusters],
     )

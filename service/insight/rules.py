@@ -6,9 +6,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 from typing_extensions import TypedDict
 
-from service.core.arrays import Doubles, Floats
+from service.core.arrays import Doubles, Floats, Mask
 
-Mask = np.typing.NDArray[np.bool_]
 MOST_CONDITIONS = 3
 # A further condition must raise F1 by this much to earn its place.
 WORTHWHILE = 0.02

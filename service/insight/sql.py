@@ -8,7 +8,8 @@ from typing import Literal
 from service.errors import InvalidInputError, not_applicable
 from service.insight.model import Model
 from service.tables.cells import BLANKS, NO_NUMBER
-from service.tables.encoding import MISSING_LEVEL, Feature
+from service.tables.encoding import Feature
+from service.tables.roles import MISSING_LEVEL
 from service.tables.rows import name_key
 
 Dialect = Literal["sqlite", "postgresql", "duckdb"]

@@ -12,6 +12,7 @@ from service.core.run import Run
 from service.core.silhouette import sample_by_cluster
 from service.insight.lineage import renumber
 from service.insight.model import Model, Seen, pack_ids
+from service.tables.gaps import count_gaps, without_fills
 from service.tables.output import among_all
 from service.tables.rows import Rows, take
 from service.tables.training import Training
@@ -31,10 +32,15 @@ def _encoded_means(fitted: Fitted, run: Run) -> Doubles:
     """Means pass back through a linear scaling, and places have theirs on the sphere; others are taken anew."""
     preparation, clustering = fitted.training.preparation, fitted.clustering
     means = preparation.unprepare(clustering.means)
-    if preparation.is_linear or preparation.metric == "haversine":
+    if preparation.metric == "haversine":
         return means
-    encoded = Points.of(preparation.encode(fitted.rows, run).matrix)
-    return tally(*clustered(encoded, clustering.labels), means, run).means()
+    if not preparation.is_linear:
+        encoded = Points.of(preparation.encode(fitted.rows, run).matrix)
+        means = tally(*clustered(encoded, clustering.labels), means, run).means()
+    if not fitted.training.filled:
+        return means
+    gaps = count_gaps(fitted.training.filled, clustering.labels, means.shape)
+    return without_fills(means, gaps / clustering.sizes[:, None], preparation)
 
 
 def _sample_rows(training: Training, clustering: Clustering) -> Indices:
@@ -63,13 +69,15 @@ def _seen(fitted: Fitted, run: Run) -> Seen:
     if training.points.rows.dtype == np.float32 and np.fmax.reduce(distances) < np.finfo(np.float32).max:
         distances = distances.astype(np.float32)
     chosen = training.positions(_sample_rows(training, clustering))
+    sample = training.preparation.encode(take(rows, chosen), run)
     inertias, history = _trace(clustering)
     return Seen(
         labels=among_all(clustering.labels, training.kept, len(rows)),
         distances=among_all(distances, training.kept, len(rows)),
         packed_ids=pack_ids(training.ids),
         sample_rows=chosen,
-        sample=training.preparation.encode(take(rows, chosen), run).matrix,
+        sample=sample.matrix,
+        sample_gaps=dict(sample.filled),
         inertias=inertias,
         history=history,
     )

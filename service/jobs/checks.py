@@ -40,7 +40,7 @@ def check(options: JobOptions, source: Source, blobs: Blobs) -> None:
     if source.cells <= CHECKED_CELLS:
         training = prepare_training(source.load(blobs), recipe, Run())
         start_of(options, training, Run())
-        require_distinct(training.points, least_k, option)
+        require_distinct(training.points, least_k, options.metric, option)
 
 
 def memory_needed(source: Source) -> int:

@@ -10,7 +10,8 @@ from service.core.seeding import Init
 from service.core.spec import Spec
 from service.errors import InvalidInputError
 from service.jobs.options import ClusteringOptions, FileOptions, FitOptions
-from service.tables.training import Recipe, Training
+from service.tables.recipe import Recipe
+from service.tables.training import Training
 
 # Shown by the model in other places, or as long as the rows.
 UNLISTED_OPTIONS = {"weights", "truth", "name", *FileOptions.model_fields}
@@ -41,7 +42,11 @@ def start_of(options: ClusteringOptions, training: Training, run: Run) -> Init:
 
 def spec_of(options: ClusteringOptions, training: Training, run: Run) -> Spec:
     k = options.fixed_k if isinstance(options, FitOptions) else None
-    chosen: dict[str, Any] = {"k": k, "init": start_of(options, training, run), "measured": training.measured}
+    chosen: dict[str, Any] = {
+        "k": k,
+        "init": start_of(options, training, run),
+        "measured": None if k else training.measured(),
+    }
     return Spec(**_shared(options, Spec) | chosen)
 
 

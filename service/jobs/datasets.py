@@ -6,7 +6,7 @@ from service.jobs.intake import Source
 from service.storage.blobs import Blobs
 from service.storage.row_files import StoredRows
 from service.tables.description import Column, describe
-from service.tables.rows import name_key
+from service.tables.rows import name_key, settled
 
 
 def store_part(source: Source, blobs: Blobs, run: Run) -> tuple[StoredRows, list[Column]]:
@@ -32,6 +32,6 @@ def joined(whole: StoredRows, part: StoredRows) -> StoredRows:
         bytes=whole["bytes"] + part["bytes"],
         columns=whole["columns"],
         named=whole["named"],
-        decimal=whole["decimal"] or part["decimal"],
+        decimal=settled(whole["decimal"], part["decimal"]),
         notices=whole["notices"] + [notice for notice in part["notices"] if notice not in whole["notices"]],
     )

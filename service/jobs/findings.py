@@ -9,7 +9,7 @@ from service.core.agreement import compare
 from service.core.arrays import lengths
 from service.core.fitting import Clustering
 from service.core.metrics import to_chord
-from service.core.selection.select import Selection
+from service.core.selection.survey import Selection
 from service.core.shapes import cuts_across_shapes
 from service.core.spec import DENSITY
 from service.errors import InvalidInputError, Notice, listed, notice, quoted
@@ -82,7 +82,9 @@ def _outlier_notices(training: Training, clustering: Clustering) -> Iterator[Not
 
 def fit_notices(training: Training, clustering: Clustering) -> Iterator[Notice]:
     spec, found = clustering.spec, clustering.found
-    if clustering.selection and (verdict := clustering.selection.verdict).structure != "strong":
+    verdict = clustering.selection and clustering.selection.verdict
+    is_k_doubtful = bool(verdict and verdict.structure != "strong")
+    if verdict and is_k_doubtful:
         yield notice("no_structure" if verdict.structure == "none" else "weak_structure", verdict.reason)
     if not found.converged:
         limit = "max_iter" if found.n_iter >= spec.max_iter or spec.time_limit is None else "time_limit"
@@ -97,7 +99,7 @@ def fit_notices(training: Training, clustering: Clustering) -> Iterator[Notice]:
     if found.prototypes is None:
         yield from _outlier_notices(training, clustering)
     is_free_kmeans = spec.algorithm in ("kmeans", "lloyd") and not spec.is_sized
-    if is_free_kmeans and cuts_across_shapes(training.points.rows, clustering.labels, np.random.default_rng(0)):
+    if is_free_kmeans and cuts_across_shapes(training.points.rows, clustering.labels, is_k_doubtful=is_k_doubtful):
         yield notice(
             "not_compact",
             "These clusters cut across separate shapes, such as rings, moons or long bands. "

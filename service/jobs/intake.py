@@ -4,8 +4,7 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
-from io import BytesIO
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,37 +16,40 @@ from service.jobs.options import FileOptions
 from service.jobs.validation import from_text, validated
 from service.storage.blobs import Blobs
 from service.storage.row_files import StoredRows, read_file, record_of, stacked, write_draft
-from service.tables.readers.form import split_form
+from service.tables.readers.form import Form, is_form
 from service.tables.readers.formats import gunzip, read
 from service.tables.readers.upload import Hints
 from service.tables.rows import Rows, Table, require_finite
 
 Options = TypeVar("Options", bound=FileOptions)
 Pairs = list[tuple[str, str]]
-FORM = "multipart/form-data"
 
 
 @dataclass(frozen=True)
 class Body:
-    """A request, with nothing of HTTP left in it. A large one's content is in a file."""
+    """A request, with nothing of HTTP left in it. One that `is_large` is read in a process of its own."""
 
     content: bytes | Path
     content_type: str
     gzipped: bool
     query: Pairs
     max_bytes: int
+    is_large: bool = False
 
     def opened(self) -> tuple[bytes, str, Pairs]:
         """The file, its media type, and the options that came beside it."""
-        media_type = self.content_type.partition(";")[0].strip().lower()
-        if isinstance(self.content, bytes) and media_type != FORM and not self.gzipped:
-            return self.content, media_type, self.query
-        with self.content.open("rb") if isinstance(self.content, Path) else BytesIO(self.content) as raw:
-            stream = BytesIO(gunzip(raw.read(), self.max_bytes)) if self.gzipped else raw
-            if media_type != FORM:
-                return stream.read(), media_type, self.query
-            content, fields = split_form(stream, self.content_type)
-        return content, "", self.query + fields  # browsers guess a file's type from its name; its content knows better
+        content = self.content if isinstance(self.content, bytes) else self.content.read_bytes()
+        content = gunzip(content, self.max_bytes) if self.gzipped else content
+        if not is_form(self.content_type):
+            return content, self.content_type.partition(";")[0].strip().lower(), self.query
+        form = Form(self.content_type)
+        form.writelines([content])
+        return self.of_form(form).opened()
+
+    def of_form(self, form: Form) -> "Body":
+        """Browsers guess a file's type from its name; its content knows better."""
+        content, fields = form.parts()
+        return replace(self, content=content, content_type="", gzipped=False, query=self.query + fields)
 
 
 @dataclass(frozen=True)
@@ -141,7 +143,7 @@ def read_body(body: Body, model: type[Options]) -> tuple[Options, Rows | None]:
 
 
 def receive(body: Body, model: type[Options], blobs: Blobs, run: Run) -> tuple[Options, Source | None]:
-    """For a thread or another process. Rows that came as a file, or packed, go back as a file."""
+    """For a thread or another process. The rows of a large body go back as a file."""
     options, rows = read_body(body, model)
     source = None if rows is None else Source.of(rows)
-    return options, source.drafted(blobs) if source and isinstance(body.content, Path) else source
+    return options, source.drafted(blobs) if source and body.is_large else source

@@ -18,7 +18,14 @@ from service.tables.scaling import Scale
 MAX_K = 16_384
 MAX_SWEEP_VALUES = 200
 
-Name = Annotated[str, Field(max_length=200, pattern=r"^[^\x00]*$")]
+
+def _without_nul(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("Input should not hold a NUL character")
+    return text
+
+
+Name = Annotated[str, Field(max_length=200), AfterValidator(_without_nul)]
 Number = Annotated[float, Field(ge=-MAX_VALUE, le=MAX_VALUE)]
 Names = Annotated[list[str], Field(min_length=1)]
 Count = Annotated[int, Field(ge=1, le=2**40)]

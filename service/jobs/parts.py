@@ -23,10 +23,11 @@ from service.storage import artifacts
 from service.storage.artifacts import ArtifactRef
 from service.storage.blobs import Blobs
 from service.storage.row_files import StoredRows
-from service.tables.encoding import read_numbers
+from service.tables.encoding import Encoded, read_numbers
+from service.tables.gaps import count_gaps
+from service.tables.names import find_column
 from service.tables.output import among_all, row_ids
 from service.tables.preparation import Preparation
-from service.tables.roles import find_column
 from service.tables.rows import Rows, as_columns, as_table, column_names, take
 from service.tables.scaling import Moments, column_moments
 from service.tables.training import check_weights
@@ -48,6 +49,7 @@ class Pull(NamedTuple):
 class Labelled(NamedTuple):
     file: ArtifactRef
     sums: Doubles  # of the encoded rows
+    gaps: Doubles  # how many of their cells were filled in
     inertia: float
 
 
@@ -69,17 +71,17 @@ class Part:
     def _column(self, rows: Rows, name: str) -> pl.Series:
         return as_table(rows).frame[find_column(name, column_names(rows), "A column option")]
 
-    def _encoded(self, rows: Rows, preparation: Preparation) -> tuple[Points, Indices | None]:
-        matrix, kept, _ = preparation.encode(rows, ALONE)
+    def _encoded(self, rows: Rows, preparation: Preparation) -> tuple[Points, Encoded]:
+        encoded = preparation.encode(rows, ALONE)
         if self.weight_column is None:
-            return Points.of(matrix), kept
+            return Points.of(encoded.matrix), encoded
         weights = read_numbers(self._column(rows, self.weight_column), (), preparation.decimal)
         check_weights(np.append(weights, 1), self.weight_column)
-        return Points.of(matrix, weights if kept is None else weights[kept]), kept
+        return Points.of(encoded.matrix, weights if encoded.kept is None else weights[encoded.kept]), encoded
 
     def _prepared(self, preparation: Preparation) -> Points:
-        encoded, kept = self._encoded(self._rows(), preparation)
-        return encoded.with_rows(preparation.transform(encoded.rows, ALONE, kept)).positive()
+        points, encoded = self._encoded(self._rows(), preparation)
+        return points.with_rows(preparation.transform(points.rows, ALONE, encoded.kept)).positive()
 
     def draw(self, share: float) -> tuple[Indices, Rows]:
         size = min(self.n, math.ceil(share * self.n))
@@ -105,20 +107,21 @@ class Part:
         return Pull(totals.sums, totals.mass, inertia, hashlib.sha256(labels.data).digest(), farthest)
 
     def sizes(self, preparation: Preparation, rule: Rule) -> Indices:
-        encoded, kept = self._encoded(self._rows(), preparation)
-        labels = rule.apply(preparation.transform(encoded.rows, ALONE, kept), ALONE)[0]
+        matrix, kept, *_ = preparation.encode(self._rows(), ALONE)
+        labels = rule.apply(preparation.transform(matrix, ALONE, kept), ALONE)[0]
         return np.bincount(labels, minlength=len(rule.ids))
 
     def label(self, preparation: Preparation, rule: Rule) -> Labelled:
         """A file that a repeated task wrote in vain is named by no row, and is swept."""
         rows = self._rows()
-        encoded, kept = self._encoded(rows, preparation)
+        encoded, (_, kept, _, filled) = self._encoded(rows, preparation)
         labels, distances = rule.apply(preparation.transform(encoded.rows, ALONE, kept), ALONE)
         totals = tally(Points.of(encoded.rows), labels, np.zeros((len(rule.ids), encoded.d)), ALONE)
         ids = pack_ids(row_ids(self._column(rows, preparation.id_column)) if preparation.id_column else None)
         assigned = Assigned(among_all(labels, kept, self.n), among_all(distances, kept, self.n), ids)
         file = artifacts.save(self.blobs, vars(assigned))
-        return Labelled(file, totals.sums, float(encoded.weigh(costs(distances, rule.metric)).sum()))
+        inertia = float(encoded.weigh(costs(distances, rule.metric)).sum())
+        return Labelled(file, totals.sums, count_gaps(filled, labels, totals.sums.shape), inertia)
 
 
 @cache

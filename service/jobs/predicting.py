@@ -67,7 +67,7 @@ def _as_file(frame: pl.DataFrame, extras: dict[str, Any], model: Model, file_for
 
 
 def predict(head: ModelHead, model: Model, rows: Rows, options: PredictOptions, run: Run) -> bytes:
-    encoded, kept, notices = model.preparation.encode(rows, run)
+    encoded, kept, notices, _ = model.preparation.encode(rows, run)
     prepared = model.preparation.transform(encoded, run, kept)
     labels, distances = model.rule.apply(prepared, run)
     extras = _extras(model, prepared, labels, distances, options, run) if options.include else {}

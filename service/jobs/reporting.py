@@ -7,7 +7,7 @@ import numpy as np
 from service.core.arrays import Indices
 from service.core.fitting import Clustering
 from service.core.run import Run
-from service.core.selection.select import Selection
+from service.core.selection.survey import Selection
 from service.core.spec import DENSITY
 from service.insight.model import Model
 from service.jobs.assembly import Fitted

@@ -26,9 +26,11 @@ from service.insight.model import Model
 from service.jobs.parts import Labelled, Part, get_ready
 from service.storage.blobs import Blobs
 from service.storage.row_files import StoredRows, stacked
+from service.tables.gaps import without_fills
 from service.tables.preparation import Preparation
+from service.tables.recipe import Recipe
 from service.tables.scaling import Moments, merge_moments
-from service.tables.training import Recipe, Training, prepare_training
+from service.tables.training import Training, prepare_training
 
 Result = TypeVar("Result")
 
@@ -128,7 +130,8 @@ class Spread:
     def completed(self, model: Model) -> Model:
         """The sample's model, with the means and the label files of all rows."""
         files = [(part.n, *labelled.file) for part, labelled in zip(self._parts, self.labelled, strict=True)]
-        means = np.sum([labelled.sums for labelled in self.labelled], axis=0) / model.sizes[:, None]
+        means, gap_shares = np.sum([(part.sums, part.gaps) for part in self.labelled], axis=0) / model.sizes[:, None]
+        means = without_fills(means, gap_shares, model.preparation)
         seen = replace(model.training(), numbers=self.numbers, label_files=files)
         return replace(model, means=model.means if model.rule.metric == "haversine" else means, seen=seen)
 

@@ -35,7 +35,7 @@ def _unknown(name: str, model: type[BaseModel]) -> InvalidInputError:
     known = [*model.model_fields, *(["data", "columns", "index"] if issubclass(model, FileOptions) else [])]
     meant = [option for option, others in SYNONYMS.items() if name in others.split()]
     close = [option for option in [*meant, *get_close_matches(name.lower()[:50], known, 1)] if option in known]
-    hint = f"Did you mean {close[0]}?" if close else "/docs lists this route's options."
+    hint = f"Did you mean {close[0]}?" if close else "/docs lists this route's options; rows go under data."
     return InvalidInputError("unknown_option", f"Unknown option {quoted(name)}. {hint}")
 
 

@@ -7,7 +7,8 @@ from service.core.warmup import FITTING, warm_up
 from service.jobs import datasets, exports, inspecting, predicting  # noqa: F401 - what calls will be unpickled from
 from service.jobs.execute import select_k
 from service.jobs.options import SelectOptions
-from service.tables.training import Recipe, prepare_training
+from service.tables.recipe import Recipe
+from service.tables.training import prepare_training
 
 
 def warm_worker(role: str) -> None:

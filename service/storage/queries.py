@@ -18,7 +18,8 @@ def one(
     # PostgreSQL refuses even to look for text with a NUL in it.
     record = None if "\0" in key else connection.execute(query, parameters).first()
     if record is None:
-        detail = f"There is no {what} {quoted(key)}. It may have been deleted; check the id."
+        wanted = {"model": "the id or alias; a name is neither", "alias": "the name"}.get(what, "the id")
+        detail = f"There is no {what} {quoted(key)}. It may have been deleted; check {wanted}."
         raise NotFoundError(f"{what}_not_found", detail)
     return record
 

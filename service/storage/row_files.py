@@ -8,10 +8,11 @@ import numpy as np
 import polars as pl
 from typing_extensions import TypedDict
 
-from service.errors import InternalError, Notice
+from service.errors import InternalError, InvalidInputError, Notice
 from service.storage.blobs import Blobs
+from service.tables.cells import holds_codes, looks_numeric, to_numbers
 from service.tables.roles import as_text
-from service.tables.rows import DecimalMark, Rows, Table, as_columns, column_names, name_key
+from service.tables.rows import Decimal, Rows, Table, as_columns, column_names, name_key
 
 
 class StoredRows(TypedDict):
@@ -22,7 +23,7 @@ class StoredRows(TypedDict):
     bytes: int  # in memory, of all files
     columns: list[str]
     named: bool
-    decimal: DecimalMark | None
+    decimal: Decimal
     notices: list[Notice]
 
 
@@ -51,23 +52,38 @@ def write_draft(blobs: Blobs, rows: Rows) -> Path:
         return draft
 
 
-def _stack(frames: Sequence[pl.DataFrame], columns: list[str]) -> pl.DataFrame:
-    """Parts may differ in their columns' order and case, and one may hold text where the others hold numbers."""
+def _as_numbers(part: pl.Series, decimal: Decimal) -> pl.Series:
+    """Text that its own part left open, read as the whole dataset writes numbers."""
+    if part.dtype != pl.String or holds_codes(part) or not looks_numeric(part):
+        return part
+    try:
+        return to_numbers(part, decimal)
+    except InvalidInputError as error:
+        if error.code == "ambiguous_number":
+            raise
+        return part
+
+
+def _stack_column(parts: list[pl.Series], decimal: Decimal) -> pl.Series:
+    """One part may hold text where the others hold numbers."""
+    if len({part.dtype == pl.String for part in parts if part.null_count() < len(part)}) > 1:
+        parts = [_as_numbers(part, decimal) for part in parts]
+    types = {part.dtype for part in parts if part.null_count() < len(part)}
+    if pl.String in types:
+        return pl.concat(map(as_text, parts))
+    return pl.concat(part.cast(pl.Int64 if types == {pl.Int64} else pl.Float64) for part in parts)
+
+
+def _stack(frames: Sequence[pl.DataFrame], stored: StoredRows) -> pl.DataFrame:
+    """Parts may differ in their columns' order and case."""
     by_key = [{name_key(column.name): column for column in frame} for frame in frames]
-    stacked = []
-    for name in columns:
-        parts = [part[name_key(name)].alias(name) for part in by_key]
-        types = {part.dtype for part in parts if part.null_count() < len(part)}
-        if pl.String in types:
-            stacked.append(pl.concat(map(as_text, parts)))
-        else:
-            stacked.append(pl.concat(part.cast(pl.Int64 if types == {pl.Int64} else pl.Float64) for part in parts))
-    return pl.DataFrame(stacked)
+    columns = ([part[name_key(name)].alias(name) for part in by_key] for name in stored["columns"])
+    return pl.DataFrame([_stack_column(parts, stored["decimal"]) for parts in columns])
 
 
 def stacked(parts: Sequence[Rows], stored: StoredRows) -> Rows:
     if frames := [part.frame for part in parts if isinstance(part, Table)]:
-        frame = frames[0] if len(frames) == 1 else _stack(frames, stored["columns"])
+        frame = frames[0] if len(frames) == 1 else _stack(frames, stored)
         return Table(frame, stored["decimal"], tuple(stored["notices"]))
     return parts[0] if len(parts) == 1 else np.concatenate([as_columns(np.asarray(part)) for part in parts])
 

@@ -11,7 +11,7 @@ from service.core.arrays import Floats
 from service.core.run import Run, blocks
 from service.errors import InvalidInputError
 from service.tables.cells import to_numbers
-from service.tables.roles import Kind, kind_of, level_keys
+from service.tables.roles import Kind, count_levels, kind_of
 from service.tables.rows import Rows, Table, as_columns, column_names, name_key
 from service.tables.scaling import quantiles
 
@@ -62,9 +62,8 @@ def _summarise_numbers(values: Floats) -> ColumnSummary:
     squares = offsets * offsets
     variance = float(squares.mean())
     third = float(np.einsum("i,i->", squares, offsets)) / len(values)
-    outliers = np.count_nonzero(values < np.float64(q1 - FENCE * (q3 - q1))) + np.count_nonzero(
-        values > np.float64(q3 + FENCE * (q3 - q1))
-    )
+    lowest, highest = np.array([q1, q3]) + FENCE * np.array([q1 - q3, q3 - q1])
+    outliers = np.count_nonzero((values < lowest) | (values > highest))
     return ColumnSummary(
         min=low,
         q1=q1,
@@ -90,24 +89,12 @@ def _describe_column(table: Table, position: int) -> Column:
     if column.dtype != pl.String:
         values = column.cast(pl.Float64).to_numpy()
         finite = values[np.isfinite(values)]
-        return Column(
-            name=column.name,
-            type=kind,
-            missing=column.null_count(),
-            summary=_summarise_numbers(finite) if len(finite) else summary,
-        )
-    keys = level_keys(column)
-    counts = (
-        pl.DataFrame({"key": keys, "value": column})
-        .drop_nulls()
-        .group_by("key")
-        .agg(pl.col("value").first(), count=pl.len())
-    )
-    top = counts.sort("count", "key", descending=[True, False]).head(TOP_LEVELS)
-    summary |= ColumnSummary(
-        distinct=counts.height, top=[Level(value=value[:100], count=count) for _, value, count in top.rows()]
-    )
-    return Column(name=column.name, type=kind, missing=keys.null_count(), summary=summary)
+        summary = _summarise_numbers(finite) if len(finite) else summary
+        return Column(name=column.name, type=kind, missing=column.null_count(), summary=summary)
+    levels = count_levels(column).drop_nulls("key")
+    top = [Level(value=level[:100], count=count) for _, level, count in levels.head(TOP_LEVELS).rows()]
+    summary |= ColumnSummary(distinct=levels.height, top=top)
+    return Column(name=column.name, type=kind, missing=len(column) - int(levels["count"].sum()), summary=summary)
 
 
 def _merge_numbers(one: ColumnSummary, n: int, other: ColumnSummary, m: int) -> ColumnSummary:
@@ -147,35 +134,27 @@ def _merge_text(one: ColumnSummary, other: ColumnSummary) -> ColumnSummary:
     return ColumnSummary(distinct=distinct, top=top) | (ColumnSummary(problem=problem) if problem else ColumnSummary())
 
 
+def _merge_column(old: Column, n: int, new: Column, m: int) -> Column:
+    one, other = old["summary"], new["summary"]
+    if old["type"] == "empty" or not one:
+        summary = other
+    elif new["type"] == "empty" or not other:
+        summary = one
+    elif "mean" in one and "mean" in other:
+        summary = _merge_numbers(one, n - old["missing"], other, m - new["missing"])
+    else:
+        summary = _merge_text(one, other)
+    kind = new["type"] if old["type"] in ("empty", "constant") and new["type"] != "empty" else old["type"]
+    if kind == "constant" and (summary.get("std") or summary.get("distinct", 0) > 1):
+        kind = "number" if "std" in summary else "category"
+    summary = summary | ColumnSummary(estimated=True)
+    return Column(name=old["name"], type=kind, missing=old["missing"] + new["missing"], summary=summary)
+
+
 def merge(whole: list[Column], n: int, part: list[Column], m: int) -> list[Column]:
     """The description of n rows and m more, without reading any again."""
     by_key = {name_key(column["name"]): column for column in part}
-    merged = []
-    for old in whole:
-        new = by_key[name_key(old["name"])]
-        one, other = old["summary"], new["summary"]
-        if "empty" in (old["type"], new["type"]) or not (one and other):
-            summary = other if old["type"] == "empty" or not one else one
-        elif "mean" in one and "mean" in other:
-            summary = _merge_numbers(one, n - old["missing"], other, m - new["missing"])
-        else:
-            summary = _merge_text(one, other)
-        kind = (
-            new["type"]
-            if old["type"] == "empty" or (old["type"] == "constant" and new["type"] != "empty")
-            else old["type"]
-        )
-        if kind == "constant" and (summary.get("std") or summary.get("distinct", 0) > 1):
-            kind = "number" if "std" in summary else "category"
-        merged.append(
-            Column(
-                name=old["name"],
-                type=kind,
-                missing=old["missing"] + new["missing"],
-                summary=summary | ColumnSummary(estimated=True),
-            )
-        )
-    return merged
+    return [_merge_column(old, n, by_key[name_key(old["name"])], m) for old in whole]
 
 
 def describe(rows: Rows, run: Run) -> list[Column]:

@@ -1,22 +1,24 @@
 """A table's features as a matrix of plain numbers: gaps filled, and a 0/1 column for each level of a category."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import accumulate, pairwise
+from types import MappingProxyType
 from typing import Literal, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from service.core.arrays import Doubles, Floats, Indices
-from service.core.run import Run, blocks
+from service.core.arrays import Doubles, Floats, Indices, Mask
+from service.core.run import Run
 from service.errors import InvalidInputError, Notice, listed, notice, quoted
-from service.tables.cells import to_numbers, without
-from service.tables.roles import as_text, level_keys
-from service.tables.rows import MAX_VALUE, DecimalMark, Table, bad_number, name_key, place
+from service.tables.cells import is_number, to_numbers, without
+from service.tables.roles import MISSING_LEVEL, as_text, count_levels, distinct_cells, level_keys
+from service.tables.rows import MAX_VALUE, Decimal, Table, bad_number, name_key, place
 
 Missing = Literal["impute", "drop", "error"]
-MISSING_LEVEL = "missing"
-CHUNK_CELLS = 2**16
+TRUTH_VALUES = {"true": "1", "false": "0"}
 
 
 @dataclass(frozen=True)
@@ -38,17 +40,26 @@ class Feature:
         return self.levels if self.levels else (None,)
 
 
+def spans_of(features: Sequence[Feature]) -> list[slice]:
+    """Each feature's columns in the encoded matrix."""
+    return [slice(*ends) for ends in pairwise(accumulate((feature.width for feature in features), initial=0))]
+
+
 class Cells(NamedTuple):
     """One feature's values: numbers, or positions among its levels, -1 for an unseen one."""
 
     values: Doubles | Indices
-    missing: np.typing.NDArray[np.bool_]
+    missing: Mask
 
 
-def read_numbers(column: pl.Series, markers: Sequence[str], decimal: DecimalMark | None) -> Doubles:
+def read_numbers(column: pl.Series, markers: Sequence[str], decimal: Decimal) -> Doubles:
     """NaN where a cell is missing."""
     if column.dtype == pl.String:
-        column = to_numbers(without(column, markers), decimal)
+        column = without(column, markers)
+        if str(column.drop_nulls().first()).lower() in TRUTH_VALUES:
+            keys = column.str.to_lowercase()
+            column = keys.replace(TRUTH_VALUES) if keys.is_in(list(TRUTH_VALUES)).all() else column
+        column = to_numbers(column, decimal)
     values: Doubles = column.cast(pl.Float64).to_numpy()
     if np.fmax.reduce(values) > MAX_VALUE or np.fmin.reduce(values) < -MAX_VALUE:
         row = int(np.argmax(np.abs(values) > MAX_VALUE))
@@ -62,28 +73,32 @@ def without_codes(values: Doubles, codes: Sequence[float]) -> Doubles:
 
 def read_levels(column: pl.Series, markers: Sequence[str]) -> list[str]:
     """Each level in its commonest spelling, by falling count; a missing cell is a level too."""
-    spelled = as_text(column).alias("level").value_counts(name="len")
-    spelled = spelled.with_columns(key=without(level_keys(spelled["level"]), markers))
-    spelled = spelled.with_columns(
-        pl.col("key").fill_null(MISSING_LEVEL),
-        level=pl.when(pl.col("key").is_null()).then(pl.lit(MISSING_LEVEL)).otherwise("level"),
-    )
-    counts = spelled.sort("len", "level", descending=[True, False])
-    levels = counts.group_by("key", maintain_order=True).agg(pl.col("level").first(), pl.col("len").sum())
-    return levels.sort("len", "key", descending=[True, False])["level"].to_list()
+    counted = count_levels(column, markers).select("key", "level").rows()
+    return list(dict.fromkeys(MISSING_LEVEL if key in (None, MISSING_LEVEL) else level for key, level in counted))
 
 
-def read_cells(feature: Feature, column: pl.Series, markers: Sequence[str], decimal: DecimalMark | None) -> Cells:
+def _as_numbers(levels: list[str], decimal: Decimal) -> dict[str, int]:
+    """Levels such as 007, 10% and true, under the keys that they have in a file that holds them as numbers."""
+    positions: dict[str, int] = {}
+    spelled = pl.Series(levels).str.to_lowercase().replace(TRUTH_VALUES)
+    for at in is_number(spelled).arg_true():
+        with suppress(InvalidInputError):
+            positions.setdefault(as_text(to_numbers(spelled[at : at + 1], decimal))[0], at)
+    return positions
+
+
+def read_cells(feature: Feature, column: pl.Series, markers: Sequence[str], decimal: Decimal) -> Cells:
     if feature.levels is None:
         values = without_codes(read_numbers(column, markers, decimal), feature.codes)
         missing = np.isnan(values)
         return Cells(np.where(missing, feature.fill, values) if missing.any() else values, missing)
-    keys = without(level_keys(column), markers)
     positions = {name_key(level): at for at, level in enumerate(feature.levels)}
-    if column.dtype != pl.String:  # a code such as 007 that this file holds as a number
-        positions = {key.lstrip("0") or "0": at for key, at in positions.items()} | positions
-    found = keys.fill_null(MISSING_LEVEL).replace_strict(positions, default=-1, return_dtype=pl.Int64)
-    return Cells(found.to_numpy(), keys.is_null().to_numpy())
+    if column.dtype != pl.String:
+        positions = _as_numbers(feature.levels, decimal) | positions
+    spellings, places = distinct_cells(column)
+    keys = without(level_keys(spellings), markers)
+    found = np.array([positions.get(MISSING_LEVEL if key is None else key, -1) for key in keys], np.intp)
+    return Cells(found[places], keys.is_null().to_numpy()[places])
 
 
 def _counted(counts: dict[str, int]) -> str:
@@ -92,38 +107,29 @@ def _counted(counts: dict[str, int]) -> str:
 
 
 def _matrix(features: Sequence[Feature], cells: Sequence[Cells], run: Run) -> Doubles:
-    starts = np.cumsum([0, *(feature.width for feature in features)])
-    run.require(16 * len(cells[0].values) * starts[-1])
-    matrix = np.empty((len(cells[0].values), starts[-1]))
-    step = max(256, CHUNK_CELLS // starts[-1])
+    n, width = len(cells[0].values), sum(feature.width for feature in features)
+    run.require(16 * n * width)
+    matrix = np.empty((n, width))
 
-    def fill(block: slice) -> None:
-        for first in range(block.start, block.stop, step):
-            chunk = slice(first, min(first + step, block.stop))
-            columns = [
-                values[chunk] == np.arange(f.width)[:, None] if f.levels else values[None, chunk]
-                for f, (values, _) in zip(features, cells, strict=True)
-            ]
-            matrix[chunk] = np.concatenate(columns).T
+    def fill(chunk: slice) -> None:
+        columns = [
+            values[chunk] == np.arange(feature.width)[:, None] if feature.levels else values[None, chunk]
+            for feature, (values, _) in zip(features, cells, strict=True)
+        ]
+        matrix[chunk] = np.concatenate(columns).T
 
-    run.map(fill, blocks(len(matrix), 100 * starts[-1]))
+    run.in_chunks(fill, n, width, fewest_rows=256)
     return matrix
 
 
 class Encoded(NamedTuple):
     matrix: Floats
-    kept: Indices | None  # the rows that the matrix holds, if some were dropped
-    notices: list[Notice]
+    kept: Indices | None = None  # the rows that the matrix holds, if some were dropped
+    notices: Sequence[Notice] = ()
+    filled: Mapping[int, Mask] = MappingProxyType({})  # for a column of the matrix, the rows whose number is made up
 
 
-def encode(
-    table: Table,
-    features: Sequence[Feature],
-    markers: Sequence[str],
-    missing: Missing,
-    decimal: DecimalMark | None,
-    run: Run,
-) -> Encoded:
+def _columns(table: Table, features: Sequence[Feature]) -> list[pl.Series]:
     by_key = {name_key(column.name): column for column in table.frame}
     if absent := [feature.name for feature in features if name_key(feature.name) not in by_key]:
         raise InvalidInputError(
@@ -131,40 +137,41 @@ def encode(
             f"The model needs {listed(absent)}, which these rows lack. "
             f"Their columns are {listed(table.frame.columns)}.",
         )
-    columns = [by_key[name_key(feature.name)] for feature in features]
-    cells = [read_cells(feature, column, markers, decimal) for feature, column in zip(features, columns, strict=True)]
-    gaps = {f.name: int(count) for f, c in zip(features, cells, strict=True) if (count := np.count_nonzero(c.missing))}
-    notices, kept = [], None
-    if gaps and missing == "error":
-        row, name = min(
-            (int(c.missing.argmax()), f.name) for f, c in zip(features, cells, strict=True) if f.name in gaps
-        )
-        raise InvalidInputError(
-            "missing_value", f"Missing value at {place(row, name)}. Fill it in, or set missing to impute or drop."
-        )
+    return [by_key[name_key(feature.name)] for feature in features]
+
+
+def _unseen_levels(features: Sequence[Feature], columns: list[pl.Series], cells: list[Cells]) -> Iterator[Notice]:
     for feature, column, (values, is_missing) in zip(features, columns, cells, strict=True):
         if feature.levels and (unseen := (values < 0) & ~is_missing).any():
             levels = as_text(column).filter(unseen).unique(maintain_order=True).to_list()
-            message = (
+            yield notice(
+                "unseen_level",
                 f"{unseen.sum()} row(s) have a level of {quoted(feature.name)} that the model has not seen "
-                f"({listed(levels, 3)}), and count as none of its levels."
+                f"({listed(levels, 3)}), and count as none of its levels.",
             )
-            notices.append(notice("unseen_level", message))
-    if gaps and missing == "drop":
-        kept = np.flatnonzero(~np.logical_or.reduce([c.missing for c in cells]))
-        cells = [Cells(c.values[kept], c.missing[kept]) for c in cells]
-        notices.append(
-            notice(
-                "rows_dropped",
-                f"Dropped {len(table) - len(kept)} row(s) with missing cells ({_counted(gaps)}); their label is null.",
-            )
-        )
-    elif gaps:
-        notices.append(
-            notice(
-                "imputed",
-                f"Filled {sum(gaps.values())} missing cell(s) with the median, or a level of their own: "
-                f"{_counted(gaps)}.",
-            )
-        )
-    return Encoded(_matrix(features, cells, run), kept, notices)
+
+
+def encode(table: Table, features: Sequence[Feature], markers: Sequence[str], missing: Missing, run: Run) -> Encoded:
+    columns = _columns(table, features)
+    pairs = list(zip(features, columns, strict=True))
+    cells = run.for_rows(len(table)).map(lambda pair: read_cells(*pair, markers, table.decimal), pairs)
+    notices = [*table.notices, *_unseen_levels(features, columns, cells)]
+    gaps = {feature.name: one.missing for feature, one in zip(features, cells, strict=True) if one.missing.any()}
+    if not gaps:
+        return Encoded(_matrix(features, cells, run), None, notices)
+    if missing == "error":
+        row, name = min((int(rows.argmax()), name) for name, rows in gaps.items())
+        detail = f"Missing value at {place(row, name)}. Fill it in, or set missing to impute or drop."
+        raise InvalidInputError("missing_value", detail)
+    counts = {name: int(np.count_nonzero(rows)) for name, rows in gaps.items()}
+    if missing == "drop":
+        kept = np.flatnonzero(~np.logical_or.reduce(list(gaps.values())))
+        message = f"Dropped {len(table) - len(kept)} row(s) with missing cells ({_counted(counts)})"
+        notices.append(notice("rows_dropped", f"{message}; their label is null."))
+        cells = [Cells(values[kept], is_missing[kept]) for values, is_missing in cells]
+        return Encoded(_matrix(features, cells, run), kept, notices)
+    message = f"Filled {sum(counts.values())} missing cell(s) with the median, or a level of their own"
+    notices.append(notice("imputed", f"{message}: {_counted(counts)}."))
+    spans = zip(features, spans_of(features), strict=True)
+    filled = {span.start: gaps[feature.name] for feature, span in spans if feature.name in gaps and not feature.levels}
+    return Encoded(_matrix(features, cells, run), None, notices, filled)

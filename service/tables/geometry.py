@@ -4,22 +4,21 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from service.core.arrays import Doubles, Floats, Indices
+from service.core.arrays import Doubles, Floats, Indices, Mask
 from service.core.metrics import from_degrees
-from service.core.run import Run, blocks
+from service.core.run import Run
 from service.errors import InvalidInputError, listed
-from service.tables.roles import words_of
+from service.tables.names import words_of
 from service.tables.rows import place
 
 LATITUDE = {"lat", "latitude", "纬度"}
 LONGITUDE = {"lon", "lng", "long", "longitude", "经度"}
-CHUNK_CELLS = 2**17
 
 
-def coordinate_columns(columns: Sequence[str], named: bool) -> list[str]:
+def coordinate_columns(columns: Sequence[str], *, by_name: bool) -> list[str]:
     """Latitude and longitude, by name; a matrix has just these two, in that order."""
     found = [[name for name in columns if spellings & set(words_of(name))] for spellings in (LATITUDE, LONGITUDE)]
-    pair = [name for names in found for name in names if len(names) == 1] if named else list(columns)
+    pair = [name for names in found for name in names if len(names) == 1] if by_name else list(columns)
     if len(set(pair)) != 2:
         raise InvalidInputError(
             "invalid_option",
@@ -29,7 +28,7 @@ def coordinate_columns(columns: Sequence[str], named: bool) -> list[str]:
     return pair
 
 
-def _row_numbers(wrong: np.typing.NDArray[np.bool_], kept: Indices | None) -> list[int]:
+def _row_numbers(wrong: Mask, kept: Indices | None) -> list[int]:
     rows: list[int] = (np.flatnonzero(wrong) if kept is None else kept[wrong]).tolist()
     return rows
 
@@ -46,23 +45,20 @@ def places(degrees: Floats, names: Sequence[str], kept: Indices | None) -> Doubl
 
 def directions(rows: Floats, out: Floats, kept: Indices | None, run: Run) -> Floats:
     """Unit vectors, computed in the precision of `out`, which may be `rows`."""
-    step = max(16, CHUNK_CELLS // rows.shape[1])
     is_zero = np.zeros(len(rows), bool)
 
-    def normalise(block: slice) -> None:
-        for start in range(block.start, block.stop, step):
-            chunk = slice(start, min(start + step, block.stop))
-            with np.errstate(over="ignore"):
-                some = rows[chunk].astype(out.dtype, copy=False)
-                squares = np.einsum("ij,ij->i", some, some)
-            if (extreme := ~((squares > 1e-30) & (squares < 1e30))).any():  # their squares vanish or overflow
-                largest = np.abs(rows[chunk]).max(axis=1)
-                is_zero[chunk] = largest == 0
-                some = (rows[chunk] / np.where(extreme & (largest > 0), largest, 1)[:, None]).astype(out.dtype)
-                squares = np.maximum(np.einsum("ij,ij->i", some, some), 1e-30)
-            np.divide(some, np.sqrt(squares)[:, None], out=out[chunk])
+    def normalise(chunk: slice) -> None:
+        with np.errstate(over="ignore"):
+            some = rows[chunk].astype(out.dtype, copy=False)
+            squares = np.einsum("ij,ij->i", some, some)
+        if (extreme := ~((squares > 1e-30) & (squares < 1e30))).any():  # their squares vanish or overflow
+            largest = np.abs(rows[chunk]).max(axis=1)
+            is_zero[chunk] = largest == 0
+            some = (rows[chunk] / np.where(extreme & (largest > 0), largest, 1)[:, None]).astype(out.dtype)
+            squares = np.maximum(np.einsum("ij,ij->i", some, some), 1e-30)
+        np.divide(some, np.sqrt(squares)[:, None], out=out[chunk])
 
-    run.map(normalise, blocks(len(rows), 50 * rows.shape[1]))
+    run.in_chunks(normalise, *rows.shape)
     if is_zero.any():
         raise InvalidInputError(
             "zero_vector",

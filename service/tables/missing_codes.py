@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from service.core.arrays import Doubles
+from service.core.run import Run
 
 FEWEST_REPEATS = 2
 _NINES = re.compile(r"-?9{2,}(\.9+)?|-9|-?9{2,}8|-?3276[78]|65535|-?214748364[78]")
@@ -14,10 +15,8 @@ _NINES = re.compile(r"-?9{2,}(\.9+)?|-9|-?9{2,}8|-?3276[78]|65535|-?214748364[78
 def _is_code(value: float, cells: Doubles) -> bool:
     """`value` is the column's least or greatest. It must look chosen, repeat, and lie far from the rest."""
     nines = bool(_NINES.fullmatch(f"{value:.12g}"))
-    if (
-        not (nines or (value <= -10 and value % 10 == 0) or value == -1)
-        or np.count_nonzero(cells == value) < FEWEST_REPEATS
-    ):
+    looks_chosen = nines or (value <= -10 and value % 10 == 0) or value == -1
+    if not looks_chosen or np.count_nonzero(cells == value) < FEWEST_REPEATS:
         return False
     rest = cells[(cells != value) & ~np.isnan(cells)]
     if len(np.unique(rest[:1000])) < 3:
@@ -30,10 +29,13 @@ def _is_code(value: float, cells: Doubles) -> bool:
     return bool(gap > max(high - low, 3 * spread))
 
 
-def find_codes(columns: Mapping[str, Doubles]) -> dict[str, list[float]]:
+def _own_codes(cells: Doubles) -> set[float]:
+    return {value for value in (float(np.fmin.reduce(cells)), float(np.fmax.reduce(cells))) if _is_code(value, cells)}
+
+
+def find_codes(columns: Mapping[str, Doubles], run: Run) -> dict[str, list[float]]:
     """Each column's codes. One that any column shows counts wherever else it lies outside the other values."""
-    ends = {name: (float(np.fmin.reduce(cells)), float(np.fmax.reduce(cells))) for name, cells in columns.items()}
-    found = {name: {value for value in ends[name] if _is_code(value, cells)} for name, cells in columns.items()}
+    found = dict(zip(columns, run.map(_own_codes, list(columns.values())), strict=True))
     shared = {code for codes in found.values() for code in codes if code < -1 or code > 999}
     for name, cells in columns.items():
         for code in shared - found[name]:

@@ -47,40 +47,34 @@ def labelled(
 ) -> pl.DataFrame:
     """Columns id, cluster, name and distance. Rows without ids are numbered."""
     clusters = pl.Series(labels).replace(DROPPED, None)
-    return pl.DataFrame(
-        {
-            "id": pl.int_range(first_row, first_row + len(labels), eager=True) if ids is None else ids,
-            "cluster": clusters,
-            "name": clusters.replace_strict(names, default=None, return_dtype=pl.String)
-            if names
-            else pl.Series(dtype=pl.String).extend_constant(None, len(labels)),
-            "distance": pl.Series(distances, nan_to_null=True),
-        }
+    return pl.DataFrame({"cluster": clusters, "distance": pl.Series(distances, nan_to_null=True)}).select(
+        pl.int_range(first_row, first_row + len(labels)).alias("id") if ids is None else ids.alias("id"),
+        "cluster",
+        (clusters.replace_strict(names, default=None) if names else pl.lit(None)).cast(pl.String).alias("name"),
+        "distance",
     )
+
+
+def _csv_header(frame: pl.DataFrame) -> bytes:
+    """Without a byte-order mark, Excel reads UTF-8 in the local code page."""
+    texts = [pl.Series(frame.columns), *frame.select(pl.col(pl.String))]
+    needs_mark = any(text.str.contains(r"[^\x00-\x7f]").any() for text in texts)
+    return frame.clear().rename(lambda name: re.sub(_FORMULA, r"'\1", name)).write_csv(include_bom=needs_mark).encode()
 
 
 def _csv(frames: Iterable[pl.DataFrame]) -> Iterator[bytes]:
     # A spreadsheet runs a cell that starts like a formula; after an apostrophe it stays text.
     as_text = pl.col(pl.String).str.replace(_FORMULA, "'$1")
     for at, frame in enumerate(frames):
-        # Without the mark, Excel reads UTF-8 in the local code page.
-        texts = (pl.Series(frame.columns), *(column for column in frame if column.dtype == pl.String))
-        is_marked = not at and any(text.str.contains(r"[^\x00-\x7f]").any() for text in texts)
         if not at:
-            yield (
-                frame.clear()
-                .rename(lambda name: re.sub(_FORMULA, r"'\1", name))
-                .write_csv(include_bom=is_marked)
-                .encode()
-            )
+            yield _csv_header(frame)
         for chunk in frame.iter_slices(CHUNK_ROWS):
             yield chunk.with_columns(as_text).write_csv(include_header=False).encode()
 
 
 def _npy(frames: Iterable[pl.DataFrame], n: int) -> Iterator[bytes]:
-    np.lib.format.write_array_header_1_0(
-        header := io.BytesIO(), {"descr": "<i4", "fortran_order": False, "shape": (n,)}
-    )
+    header = io.BytesIO()
+    np.lib.format.write_array_header_1_0(header, {"descr": "<i4", "fortran_order": False, "shape": (n,)})
     yield header.getvalue()
     for frame in frames:
         yield frame["cluster"].fill_null(DROPPED).to_numpy().astype("<i4").tobytes()
@@ -100,4 +94,6 @@ def _parquet(frames: Iterable[pl.DataFrame]) -> Iterator[bytes]:
 
 def as_file(frames: Iterable[pl.DataFrame], n: int, file_format: FileFormat) -> Iterator[bytes]:
     """The frames hold n rows together. npy holds the clusters alone."""
-    return _csv(frames) if file_format == "csv" else _npy(frames, n) if file_format == "npy" else _parquet(frames)
+    if file_format == "npy":
+        return _npy(frames, n)
+    return _csv(frames) if file_format == "csv" else _parquet(frames)

@@ -1,6 +1,6 @@
 """The way from a caller's rows to the space that is clustered. A model stores it, and `/predict` repeats it."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -10,9 +10,9 @@ from service.core.arrays import Doubles, Floats, Indices
 from service.core.metrics import SPHERICAL, Metric, to_degrees
 from service.core.run import Run
 from service.errors import InvalidInputError, listed
-from service.tables.encoding import Encoded, Feature, Missing, encode
+from service.tables.encoding import Encoded, Feature, Missing, encode, spans_of
 from service.tables.geometry import directions, places
-from service.tables.rows import DecimalMark, Rows, Table, as_table, matrix_names, name_key
+from service.tables.rows import DecimalMark, Rows, Table, as_table, matrix_names, name_key, settled
 from service.tables.scaling import Scaling
 
 
@@ -35,9 +35,7 @@ class Preparation:
 
     @cached_property
     def spans(self) -> list[slice]:
-        """Each feature's columns in the encoded matrix."""
-        ends = np.cumsum([feature.width for feature in self.features]).tolist()
-        return [slice(end - feature.width, end) for feature, end in zip(self.features, ends, strict=True)]
+        return spans_of(self.features)
 
     @cached_property
     def _is_plain(self) -> bool:
@@ -57,29 +55,32 @@ class Preparation:
 
     def encode(self, rows: Rows, run: Run) -> Encoded:
         """Columns match by name where both sides have names, and else by position."""
-        d = len(self.features)
+        rows = self._by_name(rows) if isinstance(rows, Table) else self._by_position(rows)
         if not isinstance(rows, Table):
-            rows = rows if rows.ndim == 2 else rows.reshape((-1, 1) if d == 1 else (1, -1))
-            if not self.named and rows.shape[1] == self.n_columns and not self._takes_all_in_order:
-                return self.encode(
-                    as_table(rows), run
-                )  # laid out like the training matrix, of which options chose columns
-            self._require_width(rows.shape[1])
-            if self._is_plain:
-                return Encoded(rows, None, [])
-            if categories := [feature.name for feature in self.features if feature.levels]:
-                raise InvalidInputError(
-                    "missing_feature",
-                    f"The model needs the text of {listed(categories)}. Send records, or name the columns.",
-                )
-            rows = as_table(rows, self.names)
-        elif not self.named and not set(self.names) <= set(map(name_key, rows.frame.columns)):
-            self._require_width(rows.frame.width)
-            rows = Table(
-                rows.frame.rename(dict(zip(rows.frame.columns, self.names, strict=True))), rows.decimal, rows.notices
-            )
-        encoded = encode(rows, self.features, self.markers, self.missing, rows.decimal or self.decimal, run)
-        return encoded._replace(notices=[*rows.notices, *encoded.notices])
+            return Encoded(rows)
+        if self.decimal:
+            rows = replace(rows, decimal=settled(rows.decimal, self.decimal))
+        return encode(rows, self.features, self.markers, self.missing, run)
+
+    def _by_name(self, table: Table) -> Table:
+        if self.named or set(self.names) <= set(map(name_key, table.frame.columns)):
+            return table
+        self._require_width(table.frame.width)
+        return replace(table, frame=table.frame.rename(dict(zip(table.frame.columns, self.names, strict=True))))
+
+    def _by_position(self, matrix: Floats) -> Rows:
+        """As it is, unless it needs a table's treatment."""
+        if matrix.ndim == 1:
+            matrix = matrix.reshape((-1, 1) if len(self.features) == 1 else (1, -1))
+        if not self.named and matrix.shape[1] == self.n_columns and not self._takes_all_in_order:
+            return as_table(matrix)  # laid out like the training matrix, of which options chose columns
+        self._require_width(matrix.shape[1])
+        if self._is_plain:
+            return matrix
+        if categories := [feature.name for feature in self.features if feature.levels]:
+            detail = f"The model needs the text of {listed(categories)}. Send records, or name the columns."
+            raise InvalidInputError("missing_feature", detail)
+        return as_table(matrix, self.names)
 
     def _require_width(self, width: int) -> None:
         if width != len(self.features):

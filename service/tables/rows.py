@@ -23,6 +23,9 @@ MAX_SINGLE = float(np.finfo(np.float32).max)
 ROW_NAMES = "(index)"
 
 DecimalMark = Literal[".", ","]
+# What is known of a file's decimal mark. Where nothing is, dots are decimal; "unclear" is for a file that comes
+# from a place where 1.234 may be over a thousand.
+Decimal = DecimalMark | Literal["unclear"] | None
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,7 @@ class Table:
     """Columns are Int64, Float64 or String; a missing cell is null."""
 
     frame: pl.DataFrame
-    decimal: DecimalMark | None = None  # what the file showed, if it did
+    decimal: Decimal = None
     notices: tuple[Notice, ...] = ()  # what reading left out
 
     def __len__(self) -> int:
@@ -39,6 +42,12 @@ class Table:
 
 # A matrix is float32 or float64, with NaN for a missing cell. A flat one is a single feature, or a single row.
 Rows = Floats | Table
+
+
+def settled(*known: Decimal) -> Decimal:
+    """The first that is a mark, or else whatever doubt there is."""
+    marks = [decimal for decimal in known if decimal in (".", ",")]
+    return marks[0] if marks else next(filter(None, known), None)
 
 
 def name_key(name: str) -> str:
@@ -61,11 +70,8 @@ def column_names(rows: Rows) -> list[str]:
 def as_table(rows: Rows, names: Sequence[str] | None = None) -> Table:
     if isinstance(rows, Table):
         return rows
-    return Table(
-        pl.DataFrame(as_columns(rows).astype(np.float64), schema=names or column_names(rows), orient="row").fill_nan(
-            None
-        )
-    )
+    frame = pl.DataFrame(as_columns(rows).astype(np.float64), schema=names or column_names(rows), orient="row")
+    return Table(frame.fill_nan(None))
 
 
 def take(rows: Rows, which: Indices) -> Rows:

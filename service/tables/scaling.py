@@ -4,13 +4,11 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from service.core.arrays import Doubles, Floats, Points
-from service.core.run import Run, blocks
+from service.core.arrays import Doubles, Floats, Mask, Points
+from service.core.kernels.moments import measure_columns
+from service.core.run import Run
 
 Scale = Literal["none", "standard", "robust", "minmax"]
-
-CHUNK_CELLS = 2**16
-WORK_PER_CELL = 100
 
 
 def signed_log(values: Floats) -> Floats:
@@ -19,16 +17,17 @@ def signed_log(values: Floats) -> Floats:
     return result
 
 
-def _chunks(block: slice, d: int) -> list[slice]:
-    """Small enough to stay in cache across several NumPy operations."""
-    step = max(16, CHUNK_CELLS // d)
-    return [slice(start, min(start + step, block.stop)) for start in range(block.start, block.stop, step)]
+def _logged(rows: Floats, logged: Mask) -> Floats:
+    if logged.any():
+        rows = rows.astype(np.float64)
+        rows[:, logged] = signed_log(rows[:, logged])
+    return rows
 
 
 class Scaling(NamedTuple):
     """prepared = (value, or its signed log) - offset) * factor, for each column."""
 
-    logged: np.typing.NDArray[np.bool_]
+    logged: Mask
     offsets: Doubles
     factors: Doubles
 
@@ -40,22 +39,14 @@ class Scaling(NamedTuple):
     def is_identity(self) -> bool:
         return not (self.logged.any() or self.offsets.any() or (self.factors != 1).any())
 
-    def _prepared(self, rows: Floats) -> Floats:
-        if self.logged.any():
-            rows = rows.astype(np.float64)
-            rows[:, self.logged] = signed_log(rows[:, self.logged])
-        with np.errstate(over="ignore"):
-            return (rows - self.offsets) * self.factors
-
     def apply(self, rows: Floats, out: Floats, run: Run) -> Floats:
         """Computes in float64 and rounds into `out`, which may be `rows`."""
 
-        def scale_block(block: slice) -> None:
-            for chunk in _chunks(block, rows.shape[1]):
-                with np.errstate(over="ignore"):
-                    out[chunk] = self._prepared(rows[chunk])
+        def scale(chunk: slice) -> None:
+            with np.errstate(over="ignore"):
+                np.multiply(_logged(rows[chunk], self.logged) - self.offsets, self.factors, out=out[chunk])
 
-        run.map(scale_block, blocks(len(rows), WORK_PER_CELL * rows.shape[1]))
+        run.in_chunks(scale, *rows.shape)
         return out
 
     def invert(self, prepared: Doubles) -> Doubles:
@@ -74,28 +65,13 @@ class Moments(NamedTuple):
     mass: Doubles
 
 
-def column_moments(points: Points, logged: np.typing.NDArray[np.bool_], run: Run) -> Moments:
+def column_moments(points: Points, logged: Mask, run: Run) -> Moments:
     def measure(chunk: slice) -> Moments:
-        some = points.part(chunk)
-        columns = np.array(some.rows.T, np.float64, order="C")
-        columns[logged] = signed_log(columns[logged])
-        low = columns.min(axis=1)
-        high = columns.max(axis=1)
-        weights = some.each_weight()
-        # In units of the range, squares neither overflow nor vanish.
-        span = np.where(high > low, high - low, 1)
-        columns -= low[:, None]
-        columns /= span[:, None]
-        shares = weights / weights.sum()
-        mean = columns @ shares
-        columns -= mean[:, None]
-        deviation = np.sqrt(np.square(columns, out=columns) @ shares) * span
-        return Moments(low, high, low + mean * span, deviation, np.full(len(low), weights.sum()))
+        some, moments = points.part(chunk), np.empty((len(Moments._fields), points.d))
+        measure_columns(some.with_rows(_logged(some.rows, logged)), moments)
+        return Moments(*moments)
 
-    parts = run.map(
-        lambda block: [measure(chunk) for chunk in _chunks(block, points.d)], blocks(points.n, WORK_PER_CELL * points.d)
-    )
-    return merge_moments([chunk for part in parts for chunk in part])
+    return merge_moments(run.in_chunks(measure, points.n, points.d))
 
 
 def merge_moments(parts: list[Moments]) -> Moments:
@@ -109,11 +85,9 @@ def merge_moments(parts: list[Moments]) -> Moments:
 
 def quantiles(values: Floats, shares: list[float], weights: Floats | None = None) -> Doubles:
     """NumPy's usual quantiles, with a weight of 3 counting as three copies. Empty weights count each once."""
-    if weights is None or not len(
-        weights
-    ):  # sorting is vectorised, and quicker than the selection that np.quantile does
+    if weights is None or not len(weights):
         ranks = np.multiply(shares, len(values) - 1)
-        ordered = np.sort(values)
+        ordered = np.sort(values)  # vectorised, and quicker than the selection that np.quantile does
         below, above = (ordered[rounded(ranks).astype(int)].astype(np.float64) for rounded in (np.floor, np.ceil))
         return np.asarray(below + (above - below) * (ranks % 1))
     order = np.argsort(values)
@@ -123,7 +97,7 @@ def quantiles(values: Floats, shares: list[float], weights: Floats | None = None
     return np.asarray(np.interp(np.multiply(shares, ends[-1] - 1), positions, np.repeat(values[order], 2)))
 
 
-def fit_scaling(points: Points, moments: Moments, scale: Scale, logged: np.typing.NDArray[np.bool_]) -> Scaling:
+def fit_scaling(points: Points, moments: Moments, scale: Scale, logged: Mask) -> Scaling:
     """Weights must be positive. A constant column is shifted to 0 and not stretched."""
     low, high, mean, deviation, _ = moments
     offsets, spreads = {"none": (0 * low, 0 * low), "minmax": (low, high - low)}.get(scale, (mean, deviation))

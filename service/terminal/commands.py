@@ -20,8 +20,22 @@ File = Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="CSV, xl
 Url = Annotated[
     str | None, typer.Option(help="[default: CLUSTERD_URL, or http://127.0.0.1:8000; the key is CLUSTERD_API_KEY]")
 ]
+
+
+def _csv_path(path: Path | None) -> Path | None:
+    """Checked before the work, so that none is wasted."""
+    if path and path.suffix.lower() in (".xlsx", ".xls", ".parquet", ".arrow", ".json", ".npy"):
+        raise typer.BadParameter("The output is CSV. Name a .csv file.")
+    if path and not path.absolute().parent.is_dir():
+        raise typer.BadParameter(f"There is no folder {path.parent}.")
+    return path
+
+
 Output = Annotated[
-    Path | None, typer.Option("--output", "-o", dir_okay=False, help="Write the rows, with a cluster column, as CSV.")
+    Path | None,
+    typer.Option(
+        "--output", "-o", dir_okay=False, callback=_csv_path, help="Write the rows, with a cluster column, as CSV."
+    ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the server's reply.")]
 Features = Annotated[str | None, typer.Option(help="The columns to cluster, with commas between them.")]

@@ -134,6 +134,7 @@ def test_exit_codes_tell_a_refusal_from_a_missing_server(server, file):
     assert (refused.returncode, "exceeds the number of rows" in refused.stderr) == (1, True)
     assert (alone.returncode, alone.stderr.startswith("clusterd: No clusterd answers")) == (3, True)
     assert run("fit", "absent.csv").returncode == 2
+    assert [run("fit", file, "--output", path).returncode for path in ("out.xlsx", "absent/out.csv")] == [2, 2]
 
 
 def test_ctrl_c_cancels_the_job(server, tmp_path, rng):

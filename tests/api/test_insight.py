@@ -47,6 +47,22 @@ def test_a_profile_is_true_of_the_rows(server, options):
     assert "high income" in profile["clusters"][model["labels"][4]]["description"]
 
 
+def test_a_profile_leaves_filled_cells_out(server):
+    frame = FRAME.with_columns(pl.when(pl.int_range(300) % 5 > 0).then("income"))
+    model = server.fit(csv(frame), k=3)
+    for cluster in ok(get(server, model, "profile"))["clusters"]:
+        incomes, shown = frame["income"].filter(np.array(model["labels"]) == cluster["id"]), cluster["features"][1]
+        assert (shown["mean"], shown["median"], shown["missing"]) == pytest.approx(
+            (incomes.mean(), incomes.median(), incomes.is_null().mean())
+        )
+
+
+def test_quartiles_of_longitude_hold_across_the_date_line(server):
+    model = server.fit({"lat": [0, 1, 2, 1, 0], "lon": [176, 178, 179, -179, -178]}, metric="haversine", k=1)
+    longitude = ok(get(server, model, "profile"))["clusters"][0]["features"][1]
+    assert longitude["q3"] - longitude["q1"] == pytest.approx(3)
+
+
 def test_a_large_models_means_stay_exact_and_its_small_clusters_seen(server):
     rows = blobs(100_000, 3, 3)[0]
     rows[:8] += 500

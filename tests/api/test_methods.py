@@ -7,13 +7,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import linear_sum_assignment
+from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial.distance import cdist
-from sklearn.cluster import DBSCAN
+from sklearn.cluster import DBSCAN, HDBSCAN
 from sklearn.datasets import make_circles, make_moons
 from sklearn.metrics import adjusted_rand_score
 
 from service.core.arrays import Points
 from service.core.fitting import Spec, fit
+from service.core.neighbours import Neighbours
 from service.core.run import Run
 from tests.harness import problem
 from tests.samples import SIX, blobs, same_partition
@@ -53,16 +55,21 @@ def test_each_method_finds_blobs_by_default_and_labels_new_rows(server, options,
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("algorithm", ["spectral", "hdbscan", "kmeans"])
+@pytest.mark.parametrize("algorithm", ["spectral", "hdbscan", "dbscan", "kmeans"])
 def test_shapes_are_found_by_the_methods_that_kmeans_recommends(server, shape, algorithm):
     rows, classes = SHAPES[shape]
-    model = server.fit(rows, algorithm=algorithm, **{} if algorithm == "hdbscan" else {"k": len(set(classes))})
+    model = server.fit(rows, algorithm=algorithm, **{} if "dbscan" in algorithm else {"k": len(set(classes))})
     if algorithm == "kmeans":
         assert "spectral" in next(
             warning["message"] for warning in model["warnings"] if warning["code"] == "not_compact"
         )
     else:
         assert adjusted_rand_score(classes, model["labels"]) > 0.95
+
+
+@pytest.mark.parametrize("shape", ["moons", "rings"])
+def test_shapes_are_noticed_when_k_is_chosen_too(server, shape):
+    assert "not_compact" in [warning["code"] for warning in server.fit(SHAPES[shape][0])["warnings"]]
 
 
 @pytest.mark.parametrize("k", [2, 5, 9])
@@ -88,6 +95,26 @@ def test_dbscan_has_scikit_learns_cores_and_noise(seed, metric, eps, min_samples
     np.testing.assert_array_equal(ours.labels < 0, theirs.labels_ < 0)
     assert same_partition(*(labels[theirs.core_sample_indices_] for labels in (ours.labels, theirs.labels_)))
     np.testing.assert_array_equal(ours.rule.apply(rows, Run())[0], ours.labels)
+
+
+@given(seeds, st.integers(1, 4), st.booleans())
+def test_the_spanning_tree_is_the_shortest(seed, d, manhattan):
+    rows = np.random.default_rng(seed).normal(size=(200, d))
+    tree = Neighbours(rows, manhattan)
+    table = cdist(*[rows[tree.order]] * 2, "cityblock" if manhattan else "euclidean")
+    cores = np.sort(table)[:, 4].copy()
+    ends, lengths = tree.spanning_edges(cores, Run(2))
+    ours = np.zeros_like(table)
+    ours[tuple(ends.T)] = lengths
+    reach = np.maximum(table, np.maximum.outer(cores, cores))
+    assert minimum_spanning_tree(ours).sum() == pytest.approx(minimum_spanning_tree(reach).sum())
+
+
+def test_hdbscan_agrees_with_scikit_learn(server, rng):
+    rows = np.vstack([blobs(2500, 2, 6, apart=5)[0], rng.uniform(-15, 15, (300, 2))])
+    theirs = HDBSCAN(40, min_samples=10, copy=True).fit_predict(rows)
+    ours = server.fit(rows, algorithm="hdbscan", min_cluster_size=40, min_samples=10)["labels"]
+    assert adjusted_rand_score(theirs, ours) > 0.98
 
 
 def test_dbscan_with_everything_or_nothing_in_reach(server, rng):
@@ -190,6 +217,10 @@ def test_k_selection_serves_every_method(server, rng, options):
     assert (
         server.select(rng.normal(size=(400, 4)) + 12 * np.eye(4)[np.arange(400) % 4], **options)["recommended_k"] == 4
     )
+
+
+def test_the_range_extends_for_other_methods_too(server):
+    assert server.select(blobs(700, 2, 14, seed=3)[0], algorithm="bisecting")["recommended_k"] == 14
 
 
 @pytest.mark.parametrize("shape", ["rings", "spirals"])

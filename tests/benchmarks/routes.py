@@ -1,6 +1,5 @@
 """Every route and way of calling it, at two sizes. Ten times the rows may cost fifteen times the time."""
 
-import io
 import json
 import subprocess
 import tempfile
@@ -13,6 +12,7 @@ import polars as pl
 from service.client import Client
 from tests.benchmarks.measuring import mixture, ms, peak_memory, timed
 from tests.harness import Process, npy, ok
+from tests.samples import written
 
 USUAL = 30_000
 STORED_MODELS = 10_000
@@ -24,11 +24,6 @@ def table(n):
     return frame.with_columns(
         id=pl.format("c{}", pl.int_range(n)), plan=rng.choice(["Basic", "Plus", "Pro"], n), day=pl.lit("2025-01-02")
     )
-
-
-def written(write):
-    write(buffer := io.BytesIO())
-    return buffer.getvalue()
 
 
 def cases(server, n, folder):

@@ -50,3 +50,8 @@ def test_the_range_stops_where_the_rows_do(rows, k):
 def test_rows_without_weight_do_not_count():
     rows, classes = blobs(900, 2, 5)
     assert selected(rows, weights=(classes < 3).astype(float)).verdict.k == 3
+
+
+def test_small_groups_beside_a_large_one_are_found(rng):
+    centres = np.repeat([[0, 0], [20, 0], [0, 20], [20, 20]], [5000, 100, 100, 100], axis=0)
+    assert selected(centres + rng.normal(size=centres.shape)).verdict.k == 4

@@ -1,13 +1,11 @@
 """One table, sent in every format and saved in every way, is one model."""
 
 import gzip
-import io
 import json
 
 import numpy as np
 import polars as pl
 import pytest
-import xlsxwriter
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -15,29 +13,12 @@ from service.errors import ClusterdError
 from service.tables.readers.formats import read
 from service.tables.readers.upload import Hints
 from tests.harness import ok, problem
-from tests.samples import csv, customers, same_partition
+from tests.samples import csv, customers, same_partition, workbook, written
 
 FRAME, SEGMENTS = customers()
 TEXT = FRAME.write_csv()
 HEADER, BODY = TEXT.split("\n", 1)
 EUROPEAN = FRAME.write_csv(separator=";", decimal_comma=True)
-
-
-def written(write):
-    buffer = io.BytesIO()
-    write(buffer)
-    return buffer.getvalue()
-
-
-def workbook(rows, top=0, left=0):
-    def write(buffer):
-        with xlsxwriter.Workbook(buffer) as book:
-            book.add_worksheet("About").write_column(0, 0, ["Notes on the export", 1, 2])
-            sheet = book.add_worksheet("Data")
-            for at, row in enumerate(rows):
-                sheet.write_row(top + at, left, row)
-
-    return written(write)
 
 
 def with_income(spell, **options):
@@ -67,6 +48,11 @@ FILES = {
     "a title": f"Customers, by plan\nExported 2025-01-02\n\n{TEXT}".encode(),
     "a padded title": f"Customers,,,,,\n,,,,,\n{TEXT}".encode(),
     "a total and a note": f"{TEXT}Total,,1,2,3,\n\nSource: the shop\n".encode(),
+    "a title with numbers": f"Report,2025\nRows,300\n\n{TEXT}".encode(),
+    "groups above the header": f"Who,,Measures,,,\n{TEXT}".encode(),
+    "a survey's questions": f"{HEADER}\nYour number?,Since when?,How old?,You earn?,How happy?,Which?\n{BODY}".encode(),
+    "subtotals": TEXT.replace("\n00101", "\nSubtotal,,4500,5600000,50,\n00101").encode(),
+    "a total without a label": f"{TEXT},,{FRAME['age'].sum()},{FRAME['income'].sum():.2f},,\n".encode(),
     "a row of units": f"{HEADER}\n,,years,$,,\n{BODY}".encode(),
     "a markdown fence": f"```csv\n{TEXT}```\n".encode(),
     "levels typed three ways": TEXT.replace("Basic", "Ｂasic", 1)
@@ -161,6 +147,8 @@ def parsed(text, **hints):
         ("land,2019,2020\nA,5,3\nB,7,1\n", {"land": ["A", "B"], "2019": [5, 7], "2020": [3, 1]}),
         ("a,b\n1,N/A\n-,2\n3,4\n", {"a": [1, None, 3], "b": [None, 2, 4]}),
         ("a,b\n(5),−2\n-$3,1e2\n", {"a": [-5, -3], "b": [-2, 100]}),
+        ('a,b\n$-,12 kr\n"$(1,529.63)",7.5 zł\n', {"a": [0, -1529.63], "b": [12, 7.5]}),
+        ('v,b\n"[0.5, 1e-2]",1\n"[2, -3]",2\n', {"v_0": [0.5, 2], "v_1": [0.01, -3], "b": [1, 2]}),
         ("a;b\n1.234;2,5\n987;3\n", {"a": [1234, 987], "b": [2.5, 3]}),
         ('a,b\n"1,234",2.5\n987,3\n', {"a": [1234, 987], "b": [2.5, 3]}),
         ('a,b\n"12,34,567",1\n2,3\n', {"a": [1234567, 2], "b": [1, 3]}),
@@ -213,8 +201,25 @@ def test_a_broken_file_says_where(server, content, code, words):
 
 
 def test_whatever_is_skipped_is_reported(server):
-    for name in ("a title", "a total and a note", "blank rows"):
+    for name in ("a title", "a total and a note", "blank rows", "subtotals", "a total without a label"):
         assert [warning["code"] for warning in server.fit(FILES[name], k=3)["warnings"]] == ["rows_skipped"]
+
+
+def test_rows_that_stray_quotes_join_are_reported(server):
+    model = server.fit(b'a,b,c\n1,2,"x\n3,4,y\n5,6,z"\n7,8,x\n9,1,y\n', k=2)
+    assert "2 line(s)" in next(warning["message"] for warning in model["warnings"] if warning["code"] == "rows_joined")
+
+
+def test_a_large_form_leaves_no_file_whether_whole_or_broken(server):
+    content, before = csv(customers(30_000)[0]), server.blobs()
+    start = b'--x\r\nContent-Disposition: form-data; name="file"; filename="a.csv"\r\n\r\n' + content
+    headers = {"Content-Type": "multipart/form-data; boundary=x"}
+    problem(server.post("/models", content=start, headers=headers), 400, "invalid_form")
+    problem(server.post("/models", files=[("file", content), ("file", content)]), 422, "invalid_data")
+    model = ok(server.post("/models?k=3", content=start + b"\r\n--x--\r\n", headers=headers), 201)
+    assert model["n_rows"] == 30_000
+    server.delete(f"/models/{model['id']}")
+    assert server.blobs() == before
 
 
 def test_a_sheet_can_be_named(server):

@@ -13,8 +13,9 @@ from service.errors import ClusterdError
 from service.tables.description import describe
 from service.tables.readers.formats import read
 from service.tables.readers.upload import Hints
+from service.tables.recipe import Recipe
 from service.tables.rows import Table, require_finite
-from service.tables.training import Recipe, prepare_training
+from service.tables.training import prepare_training
 from tests.harness import npy
 from tests.tables.test_formats import FILES
 

@@ -137,3 +137,15 @@ def test_text_in_a_csv_cannot_run_as_a_formula(server):
     frame = pl.read_csv(server.get(f"/models/{model['id']}/labels?format=csv").content)
     assert frame["id"].to_list() == ["'=1+1", "'@SUM(A1)", "'-2+3", "a,b"]
     assert frame["name"].to_list() == ["'+cmd"] * 3 + [None]
+
+
+def test_categories_and_filled_gaps_are_no_evidence_of_structure(server, rng):
+    noise = pl.DataFrame(rng.normal(size=(900, 3)), ["a", "b", "c"])
+    with_levels = noise.with_columns(kind=rng.choice(list("xyz"), 900))
+    with_gaps = noise.with_columns(pl.when(pl.Series(rng.random(900) > 0.35)).then("a"))
+    assert [server.select(csv(frame))["structure"] for frame in (with_levels, with_gaps)] == ["none", "none"]
+
+
+@pytest.mark.parametrize("d", [2, 3, 5])
+def test_directions_of_noise_have_no_structure(server, rng, d):
+    assert server.select(rng.normal(size=(1500, d)), metric="cosine")["structure"] == "none"

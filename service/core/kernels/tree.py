@@ -1,4 +1,4 @@
-"""A k-d tree without pointers, and the three searches that density methods need.
+"""A k-d tree without pointers, and searches for nearest rows, dense rows and connected rows.
 
 Rows stand in tree order. Node 1 is the root, node i has children 2i and 2i + 1, and the leaves share the rows
 out evenly. Lengths are "reduced": a sum of squared differences, or for Manhattan of absolute ones.
@@ -32,7 +32,7 @@ def reduced(x: Doubles, y: Doubles, manhattan: bool) -> float:
 
 
 @reduction
-def _to_box(x: Doubles, tree: Tree, node: int) -> float:
+def to_box(x: Doubles, tree: Tree, node: int) -> float:
     total = 0.0
     for j in range(len(x)):
         gap = max(tree.lows[node, j] - x[j], x[j] - tree.highs[node, j], 0.0)
@@ -80,10 +80,10 @@ def _neighbours(x: Doubles, tree: Tree, found: Indices, lengths: Doubles, stack:
     while depth:
         depth -= 1
         node = stack[depth]
-        if not _to_box(x, tree, node) < lengths[last]:
+        if not to_box(x, tree, node) < lengths[last]:
             continue
         if node < leaves:
-            nearer = 2 * node + (_to_box(x, tree, 2 * node + 1) < _to_box(x, tree, 2 * node))
+            nearer = 2 * node + (to_box(x, tree, 2 * node + 1) < to_box(x, tree, 2 * node))
             stack[depth], stack[depth + 1] = nearer ^ 1, nearer
             depth += 2
             continue
@@ -105,7 +105,7 @@ def find_neighbours(queries: Doubles, tree: Tree, found: Indices, lengths: Doubl
 
 
 @inline
-def _push_path(tree: Tree, leaf: int, stack: Indices, earlier_only: bool) -> int:
+def push_path(tree: Tree, leaf: int, stack: Indices, earlier_only: bool) -> int:
     """Stacks a leaf on top of the siblings of its ancestors, so that a search starts nearby. Returns the depth."""
     depth, shift = 0, 0
     while leaf >> (shift + 1):
@@ -121,11 +121,11 @@ def _push_path(tree: Tree, leaf: int, stack: Indices, earlier_only: bool) -> int
 def _weight_within(
     tree: Tree, weights: Doubles, i: int, leaf: int, reach: float, enough: float, stack: Indices
 ) -> float:
-    x, total, depth = tree.rows[i], 0.0, _push_path(tree, leaf, stack, False)
+    x, total, depth = tree.rows[i], 0.0, push_path(tree, leaf, stack, False)
     while depth and total < enough:
         depth -= 1
         node = stack[depth]
-        if _to_box(x, tree, node) > reach:
+        if to_box(x, tree, node) > reach:
             continue
         if node < len(tree.spans) // 2:
             stack[depth], stack[depth + 1] = 2 * node, 2 * node + 1
@@ -160,12 +160,12 @@ def _link_earlier(
     tree: Tree, i: int, leaf: int, reach: float, parents: Indices, whole: Indices, stack: Indices
 ) -> None:
     """`whole` marks nodes known to lie in one group. Skipping those of row i's group keeps this linear."""
-    x, spans, depth = tree.rows[i], tree.spans, _push_path(tree, leaf, stack, True)
+    x, spans, depth = tree.rows[i], tree.spans, push_path(tree, leaf, stack, True)
     while depth:
         depth -= 1
         node = stack[depth]
         first, end = spans[node, 0], spans[node, 1]
-        if _to_box(x, tree, node) > reach or (whole[node] and _root(parents, first) == _root(parents, i)):
+        if to_box(x, tree, node) > reach or (whole[node] and _root(parents, first) == _root(parents, i)):
             continue
         if node < len(spans) // 2:
             whole[node] = whole[2 * node] and whole[2 * node + 1] and _root(parents, first) == _root(parents, end - 1)

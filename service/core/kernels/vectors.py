@@ -179,23 +179,14 @@ def count_bits(builder: Any, bits: Any) -> Any:
     return builder.ctpop(bits)
 
 
-def _fold(builder: Any, vector: Any, combine: Operation) -> Any:
+@_instruction(lambda vector: vector.scalar)
+def lane_sum(builder: Any, vector: Any) -> Any:
     half = LANES // 2
     while half:
         order = ir.Constant(ir.VectorType(ir.IntType(32), LANES), [lane ^ half for lane in range(LANES)])
-        vector = combine(vector, builder.shuffle_vector(vector, vector, order))
+        vector = builder.fadd(vector, builder.shuffle_vector(vector, vector, order))
         half //= 2
     return builder.extract_element(vector, ir.IntType(32)(0))
-
-
-@_instruction(lambda vector: vector.scalar)
-def lane_sum(builder: Any, vector: Any) -> Any:
-    return _fold(builder, vector, builder.fadd)
-
-
-@_instruction(lambda vector: vector.scalar)
-def lane_minimum(builder: Any, vector: Any) -> Any:
-    return _fold(builder, vector, lambda x, y: builder.select(builder.fcmp_ordered("<", x, y), x, y))
 
 
 @_instruction(_like_first)

@@ -1,50 +1,54 @@
-"""HDBSCAN (Campello, Moulavi and Sander), by scikit-learn. Its time is quadratic, so large data is sampled."""
+"""HDBSCAN (Campello, Moulavi and Sander). Our k-d tree finds the spanning tree, and scikit-learn condenses it."""
 
 import numpy as np
 
-from service.core.arrays import Points
+from service.core.arrays import Doubles, Indices, Labels, Points
 from service.core.neighbours import Neighbours
 from service.core.rule import Rule
 from service.core.run import Run
 from service.core.spec import Found, Prototypes, Spec
 from service.errors import InvalidInputError
 
-MOST_ROWS = 20_000
+# Up to so many features, so many rows are fitted: a k-d tree slows towards quadratic time as rows get wider.
+MOST_ROWS = {4: 2_000_000, 8: 300_000, 12: 60_000}
+MOST_WIDE_ROWS = 20_000
 FEWEST_PER_CLUSTER, SHARE_PER_CLUSTER = 5, 0.01
 MOST_SAMPLES = 10
 
 
-def hdbscan(points: Points, spec: Spec, rng: np.random.Generator, run: Run) -> Found:
-    """A new row takes its nearest row's label, if it is within the widest core distance of that row's cluster."""
+def _condensed(n: int, ends: Indices, lengths: Doubles, size: int) -> Labels:
+    from scipy import sparse
     from sklearn.cluster import HDBSCAN
 
+    edges, firsts = np.unique(ends.min(axis=1) * n + ends.max(axis=1), return_index=True)
+    # To a sparse matrix, a length of 0 is no edge.
+    weights = np.maximum(lengths[firsts] / (lengths.max() or 1), 1e-100)
+    graph = sparse.csr_array((weights, tuple(half.astype(np.int32) for half in np.divmod(edges, n))), (n, n))
+    # The lengths hold the core distances already.
+    labels: Labels = HDBSCAN(size, min_samples=1, metric="precomputed", copy=False).fit_predict(graph + graph.T)
+    return labels.astype(np.int32)
+
+
+def hdbscan(points: Points, spec: Spec, rng: np.random.Generator, run: Run) -> Found:
+    """A new row takes its nearest row's label, if it is within the widest core distance of that row's cluster."""
     size = spec.min_cluster_size or max(2, min(FEWEST_PER_CLUSTER, points.n // 3), int(SHARE_PER_CLUSTER * points.n))
     min_samples = spec.min_samples or min(size, MOST_SAMPLES)
-    if points.n < max(2, min_samples):
-        raise InvalidInputError(
-            "invalid_option",
-            f"hdbscan needs at least {max(2, min_samples)} rows here, and has {points.n}. Lower min_samples.",
-        )
-    chosen = np.sort(rng.choice(points.n, min(points.n, MOST_ROWS), replace=False))
-    chosen = chosen[Neighbours(points.rows[chosen]).order]
-    rows = points.rows[chosen].astype(np.float64)
-    share = len(chosen) / points.n
-    manhattan = spec.metric == "manhattan"
-    neighbours = min(min_samples, len(rows))
-    method = HDBSCAN(
-        max(2, round(size * share)), neighbours, metric="manhattan" if manhattan else "euclidean", copy=True
-    )
-    owners = method.fit_predict(rows).astype(np.int32)
-    run.on_progress(0.8)
+    if points.n < (needed := max(2, min_samples)):
+        detail = f"hdbscan needs at least {needed} rows here, and has {points.n}. Lower min_samples."
+        raise InvalidInputError("invalid_option", detail)
+    n = min(points.n, next((rows for d, rows in MOST_ROWS.items() if points.d <= d), MOST_WIDE_ROWS))
+    run.require(32 * n * min_samples)
+    drawn = np.arange(n) if n == points.n else np.sort(rng.choice(points.n, n, replace=False))
+    tree = Neighbours(points.rows[drawn], spec.metric == "manhattan")
+    rows = points.rows[drawn[tree.order]].astype(np.float64)
+    nearest = tree.nearest(rows, min(needed, n), run)[1]
+    edges = tree.spanning_edges(nearest[:, min(min_samples, n) - 1].copy(), run.stage(0.2, 0.8))
+    owners = _condensed(n, *edges, max(2, round(size * n / points.n)))
     widest = np.zeros(owners.max() + 2)
-    np.maximum.at(
-        widest, owners, Neighbours(rows, manhattan).nearest(rows, min(max(2, neighbours), len(rows)), run)[1][:, -1]
-    )
+    np.maximum.at(widest, owners, nearest[:, -1])
     prototypes = Prototypes(rows, owners, widest[owners])
-    labels = (
-        Rule.of_prototypes(prototypes, spec.metric).nearest(points.rows, run)[0]
-        if share < 1
-        else owners[np.argsort(chosen)]
-    )
     choices = {"min_cluster_size": size, "min_samples": min_samples}
-    return Found(labels, prototypes=prototypes, choices=choices, fitted_rows=len(rows) if share < 1 else None)
+    if n == points.n:
+        return Found(owners[np.argsort(tree.order)], prototypes=prototypes, choices=choices)
+    labels = Rule.of_prototypes(prototypes, spec.metric).nearest(points.rows, run)[0]
+    return Found(labels, prototypes=prototypes, choices=choices, fitted_rows=n)

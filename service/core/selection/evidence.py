@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from service.core.agreement import adjusted_rand, contingency
-from service.core.arrays import Indices, Points
+from service.core.arrays import Floats, Indices, Labels, Points
 from service.core.assignment import tally
 from service.core.duplicates import count_distinct
 from service.core.metrics import costs, from_chord, on_sphere
@@ -15,7 +15,7 @@ from service.core.rule import distances_to
 from service.core.run import Run
 from service.core.scores import calinski_harabasz, davies_bouldin, measure
 from service.core.seeding import Workspace
-from service.core.selection.chance import principal_spread, uniform_like, valley_counts
+from service.core.selection.chance import is_curved, noise_like, valley_counts
 from service.core.selection.method_sweep import MethodSweep
 from service.core.selection.sweep import Cut, Sweep
 from service.core.silhouette import EXACT_ROWS, silhouettes
@@ -34,7 +34,6 @@ class Evidence(NamedTuple):
     k: int
     inertia: float
     silhouette: float | None = None
-    width: float = -1.0  # what k is judged by: the silhouette over the measured features, or the sharpness
     sharpness: float | None = None  # a method's own measure, for clusters that need not be compact
     calinski_harabasz: float | None = None
     davies_bouldin: float | None = None
@@ -43,17 +42,20 @@ class Evidence(NamedTuple):
     stability: float | None = None  # how far fits to two halves of the rows agree
     valley: float = 0.0  # how much sparser rows are between neighbouring centres, in standard errors
 
+    @property
+    def width(self) -> float:
+        """What k is judged by."""
+        if self.silhouette is None:
+            return -1.0
+        return self.silhouette if self.sharpness is None else self.sharpness
+
 
 def is_plain_kmeans(spec: Spec) -> bool:
     return spec.algorithm in ("kmeans", "lloyd") and not (spec.trim or spec.is_sized)
 
 
 class Study:
-    """Sweeps of the data, of its two halves, and of uniform references, kept so that the range can grow.
-
-    Every combination of categories is a perfectly separated group. So where some features are categories or
-    flags, the spec names the others, and a cut is judged by how well it separates those.
-    """
+    """Sweeps of the data, of its two halves, and of uniform references, kept so that the range can grow."""
 
     def __init__(self, points: Points, spec: Spec, most: int, rng: np.random.Generator, run: Run) -> None:
         check_rows = max(CHECK_ROWS, ROWS_PER_CLUSTER * most // 2)
@@ -62,9 +64,8 @@ class Study:
             self.sample = Summariser(points, rng, run).sample(size)
         else:  # trimming and size limits count rows, so none may be favoured
             drawn = points.part(np.sort(rng.choice(points.n, min(points.n, check_rows), replace=False)))
-            self.sample = (
-                drawn if drawn.n == points.n else Points.of(drawn.rows, drawn.each_weight() * points.n / drawn.n)
-            )
+            weights = drawn.each_weight() * points.n / drawn.n
+            self.sample = drawn if drawn.n == points.n else Points.of(drawn.rows, weights)
         self.n = points.n
         self._spec = spec
         shuffled = rng.permutation(self.sample.n)
@@ -73,26 +74,22 @@ class Study:
         self.distinct = count_distinct(self.sample.rows, self.sample.n)
 
         def sweep(rows: Points, work: float) -> Sweep | MethodSweep:
-            own_rng = rng.spawn(1)[0]
-            return (
-                Sweep(rows, work, own_rng)
-                if is_plain_kmeans(spec)
-                else MethodSweep(rows, spec, rows.n / points.n, most, own_rng)
-            )
+            if is_plain_kmeans(spec):
+                return Sweep(rows, work, rng.spawn(1)[0])
+            return MethodSweep(rows, spec, rows.n / points.n, most, rng.spawn(1)[0])
 
         self._main = sweep(self.sample, MAIN_WORK)
         self._halves = [sweep(self.sample.part(shuffled[half::2][:check_rows]), HALF_WORK) for half in (0, 1)]
         # Few rows are easier to cut than many, so the data meets the references at one size, and by one method.
         is_comparable = checked.n == self.sample.n and is_plain_kmeans(spec)
         self._compared = self._main if is_comparable else Sweep(checked, CHECK_WORK, rng.spawn(1)[0])
-        spread = principal_spread(checked)
-        count = np.clip(REFERENCE_ROWS // checked.n, FEWEST_REFERENCES, MOST_REFERENCES)
-        work = CHECK_WORK * FEWEST_REFERENCES / count
-        self._references = [Sweep(uniform_like(checked, spread, rng), work, rng.spawn(1)[0]) for _ in range(count)]
+        count = int(np.clip(REFERENCE_ROWS // checked.n, FEWEST_REFERENCES, MOST_REFERENCES))
+        self._is_curved = spec.is_spherical and is_curved(checked)
+        references = noise_like(checked, count, rng, curved=self._is_curved)
+        self._references = [
+            Sweep(noise, CHECK_WORK * FEWEST_REFERENCES / count, rng.spawn(1)[0]) for noise in references
+        ]
         self._pairs = Workspace.of(checked, np.float64)
-        self._measured = (
-            Workspace.of(checked.with_rows(checked.rows[:, spec.measured]), np.float64) if spec.measured else None
-        )
 
     @property
     def silhouette_rows(self) -> int:
@@ -108,17 +105,14 @@ class Study:
 
         run.map(solve, sweeps)
         labellings = [self._main.cuts[k].labels[self._checked] for k in ks]
+        means = np.average(silhouettes(self._pairs, labellings, run), 1, self._pairs.points.each_weight())
+        return run.map(lambda scored: self._evidence(*scored), list(zip(ks, means.tolist(), strict=True)))
 
-        def mean_silhouettes(workspace: Workspace) -> list[float]:
-            return list(
-                map(float, np.average(silhouettes(workspace, labellings, run), 1, workspace.points.each_weight()))
-            )
+    def label(self, rows: Floats, k: int) -> Labels:
+        """By the cut at an examined k."""
+        return self._main.cuts[k].rule.nearest(rows, Run())[0]
 
-        overall = mean_silhouettes(self._pairs)
-        widths = mean_silhouettes(self._measured) if self._measured else overall
-        return run.map(lambda scored: self._evidence(*scored), list(zip(ks, overall, widths, strict=True)))
-
-    def _evidence(self, k: int, silhouette: float, width: float) -> Evidence:
+    def _evidence(self, k: int, silhouette: float) -> Evidence:
         cut = self._main.cuts[k]
         if k == 1:
             return Evidence(k, self._inertia(cut))
@@ -129,7 +123,6 @@ class Study:
         clusters, spreads = measure(self.sample, cut.labels, means, Run())
         return evidence._replace(
             silhouette=silhouette,
-            width=width if cut.sharpness is None else cut.sharpness,
             calinski_harabasz=calinski_harabasz(clusters, self.n),
             davies_bouldin=davies_bouldin(means, spreads, Run()),
         )
@@ -158,5 +151,5 @@ class Study:
         shortfall, variance = np.sum(counts, axis=0)
         return {
             "stability": adjusted_rand(contingency(*labellings)),
-            "valley": float(shortfall / np.sqrt(variance or 1)),
+            "valley": 0.0 if self._is_curved else float(shortfall / np.sqrt(variance or 1)),
         }

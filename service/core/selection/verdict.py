@@ -19,6 +19,7 @@ KNEE, SHARP_KNEE = 3.0, 5.0
 BEND, CLEARLY_WIDER = 2.0, 1.25
 # The silhouette favours a few large groups, so a finer cut is a rival if it keeps this share of the best.
 RIVAL_SILHOUETTE = 0.7
+NEARLY_AS_WIDE, CLEAR_SILHOUETTE = 0.97, 0.75
 STRONG_SILHOUETTE, STRONG_STABILITY = 0.5, 0.85
 # On an even strip of rows the spectral gap reaches 0.75.
 SHARP_GRAPH = 0.93
@@ -104,15 +105,14 @@ def _by_method(rows: Sequence[Evidence], allowed: range, real: set[int]) -> dict
     }
 
 
-def _reason(chosen: Evidence, widest: Evidence, structure: Structure, knee: float) -> str:
-    score = "silhouette" if chosen.width == chosen.silhouette else "silhouette on the number columns"
-    score = score if chosen.sharpness is None else "spectral gap"
+def _reason(chosen: Evidence, widest: Evidence, structure: Structure, knee: float, *, holds_smaller: bool) -> str:
+    score = "silhouette" if chosen.sharpness is None else "spectral gap"
     if chosen.silhouette is None:
         why = f"k={chosen.k} is all that these rows and this range allow."
     elif chosen is widest:
         why = f"k={chosen.k} separates the rows best ({score} {chosen.width:.2f})."
     else:
-        finer = "its groups hold smaller ones" if knee >= KNEE else f"inertia keeps falling quickly up to {chosen.k}"
+        finer = "its groups hold smaller ones" if holds_smaller else f"inertia keeps falling quickly up to {chosen.k}"
         why = (
             f"k={widest.k} has the best {score} ({widest.width:.2f}), but {finer}, and k={chosen.k} has "
             f"{chosen.width:.2f}."
@@ -127,50 +127,61 @@ def _reason(chosen: Evidence, widest: Evidence, structure: Structure, knee: floa
     }[structure]
 
 
-def judge(rows: Sequence[Evidence], allowed: range, usual: int) -> Verdict:
-    """`rows` rise in k from 1, and cover `allowed` and, where possible, its neighbours.
-
-    Past `usual`, which the caller did not ask for, a creeping silhouette is not enough: there must be a bend.
-    """
-    within = [row for row in rows if row.k in allowed]
-    by_graph = any(row.sharpness is not None for row in rows)  # then inertia says little
-    real = beyond_chance(rows)
-    knees = {} if by_graph else _knees(rows)
+def _widest(within: Sequence[Evidence], knees: dict[int, float], usual: int) -> Evidence:
+    """Past `usual`, which the caller did not ask for, a creeping silhouette is not enough: there must be a bend."""
     widest = max(within, key=_width)
     widest_usual = max((row for row in within if row.k <= usual), key=_width)
     bends = any(knees.get(widest.k + step, 0) >= BEND for step in (-1, 0, 1, 2))
-    if not bends and widest.width < CLEARLY_WIDER * widest_usual.width:
-        widest = widest_usual
+    return widest if bends or widest.width >= CLEARLY_WIDER * widest_usual.width else widest_usual
 
-    def is_finer_level(row: Evidence) -> bool:
-        knee, is_plain = knees.get(row.k, 0), row.width == row.silhouette
-        rival = knee >= KNEE and row.width >= RIVAL_SILHOUETTE * widest.width
-        return row.k in real and (rival or (is_plain and knee >= SHARP_KNEE and row.valley > BEYOND_CHANCE))
 
-    chosen = max([widest, *filter(is_finer_level, within)], key=lambda row: row.k)
+def _is_finer_level(row: Evidence, knee: float, widest: Evidence) -> bool:
+    """Whether the widest cut's groups plainly hold this one's."""
+    if knee >= KNEE and row.width >= RIVAL_SILHOUETTE * widest.width:
+        return True
+    # Small groups beside a large one gain too little inertia to make a knee, but each stands further from the next.
+    is_as_wide = row.width >= max(NEARLY_AS_WIDE * widest.width, CLEAR_SILHOUETTE) and row.sharpness is None
+    is_better_parted = is_as_wide and (row.davies_bouldin or 0) < (widest.davies_bouldin or 0) and _is_steady(row)
+    return row.valley > BEYOND_CHANCE and (knee >= SHARP_KNEE or is_better_parted)
+
+
+def _is_steady(row: Evidence) -> bool:
+    return (row.stability or 0) >= STRONG_STABILITY
+
+
+def _is_distinct(row: Evidence, knee: float, is_real: bool) -> bool:
+    if row.sharpness is not None:
+        return row.width > SHARP_GRAPH
+    return (is_real and row.width >= STRONG_SILHOUETTE) or (knee >= KNEE and row.valley > BEYOND_CHANCE)
+
+
+def _alternatives(within: Sequence[Evidence], chosen: Evidence, votes: set[int | None], usual: int) -> list[int]:
+    """What other methods chose: those nearby first, and then by width."""
+    others = [row for row in within if row.k in votes and row is not chosen]
+    others.sort(key=lambda row: (row.k <= max(usual, chosen.k + 2), row.width), reverse=True)
+    return [row.k for row in others[:MOST_ALTERNATIVES]]
+
+
+def judge(rows: Sequence[Evidence], allowed: range, usual: int) -> Verdict:
+    """`rows` rise in k from 1, and cover `allowed` and, where possible, its neighbours."""
+    within = [row for row in rows if row.k in allowed]
+    by_graph = any(row.sharpness is not None for row in rows)  # then inertia says little
+    real, knees = beyond_chance(rows), {} if by_graph else _knees(rows)
+    widest = _widest(within, knees, usual)
+    finer = [row for row in within if row.k in real and _is_finer_level(row, knees.get(row.k, 0), widest)]
+    chosen = max([widest, *finer], key=lambda row: row.k)
     knee = knees.get(chosen.k, 0)
-    distinct = (_width(chosen) >= STRONG_SILHOUETTE and chosen.k in real) or (
-        knee >= KNEE and chosen.valley > BEYOND_CHANCE
-    )
-    distinct = chosen.width > SHARP_GRAPH if by_graph else distinct
-    steady = (chosen.stability or 0) >= STRONG_STABILITY
-    structure: Structure = "none" if not real else "strong" if distinct and steady else "weak"
+    distinct = _is_distinct(chosen, knee, chosen.k in real)
+    structure: Structure = "weak" if real else "none"
+    if real and distinct and _is_steady(chosen):
+        structure = "strong"
 
     by_method = _by_method(rows, allowed, real)
     at_elbow = next((row for row in within if row.k == by_method["elbow"]), chosen)
     # With nothing distinct to find, the silhouette nearly always says 2, which is seldom a useful cut.
-    if (
-        not (distinct or by_graph)
-        and knee < KNEE
-        and chosen.k < at_elbow.k <= usual
-        and (at_elbow.silhouette or 0) >= RIVAL_SILHOUETTE * (widest.silhouette or 0) > 0
-    ):
+    is_rival = (at_elbow.silhouette or 0) >= RIVAL_SILHOUETTE * (widest.silhouette or 0) > 0
+    if not (distinct or by_graph) and knee < KNEE and chosen.k < at_elbow.k <= usual and is_rival:
         chosen, knee = at_elbow, 0
     votes = {*by_method.values(), *(k for k, sharpness in knees.items() if sharpness >= KNEE)}
-    others = sorted(
-        (row for row in within if row.k in votes and row is not chosen),
-        key=lambda row: (row.k <= max(usual, chosen.k + 2), row.width),
-        reverse=True,
-    )
-    alternatives = [row.k for row in others[:MOST_ALTERNATIVES]]
-    return Verdict(chosen.k, structure, _reason(chosen, widest, structure, knee), alternatives, by_method)
+    reason = _reason(chosen, widest, structure, knee, holds_smaller=chosen in finer)
+    return Verdict(chosen.k, structure, reason, _alternatives(within, chosen, votes, usual), by_method)

@@ -10,7 +10,7 @@ import polars as pl
 from numpy.lib import format as npy
 
 from service.errors import InvalidInputError, TooLargeError, UnreadableError
-from service.tables.cells import typed_table
+from service.tables.columns import typed_table
 from service.tables.readers.upload import Hints, Upload
 from service.tables.rows import ROW_NAMES, require_size
 
@@ -18,10 +18,13 @@ PANDAS_INDEX = "__index_level_0__"
 
 
 def too_large(what: str, limit: int) -> TooLargeError:
-    return TooLargeError(
-        "body_too_large",
-        f"{what} is past the limit of {limit} bytes. Send it as parts of a dataset.",
-    )
+    return TooLargeError("body_too_large", f"{what} is past the limit of {limit} bytes. Send it as parts of a dataset.")
+
+
+def require_unpacked_within(frame: pl.DataFrame, what: str, limit: int) -> None:
+    """Repeated text and lists pack into far fewer bytes than their count of cells suggests."""
+    if frame.estimated_size() > limit:
+        raise too_large(f"{what}, once unpacked,", limit)
 
 
 def read_npy(content: bytes, hints: Hints) -> Upload:
@@ -63,8 +66,11 @@ def _read_frame(name: str, scan: Callable[[], pl.LazyFrame], hints: Hints) -> Up
         frame = lazy.collect()
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
         raise UnreadableError(
-            "invalid_file", f"The body is not a whole {name} file. Send it with --data-binary or as a form's file."
+            "invalid_file",
+            f"The body is not a whole {name} file, or has a column of a rare type, such as an interval. "
+            "Send it with --data-binary or as a form's file, and cast such a column to numbers or text.",
         ) from None
+    require_unpacked_within(frame, f"The {name} table", hints.max_bytes)
     return Upload(typed_table(frame.rename({PANDAS_INDEX: ROW_NAMES}, strict=False).get_columns(), hints.decimal), {})
 
 

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from service.errors import UnreadableError, UnsupportedFormatError, quoted
 from service.tables.readers.binary import read_arrow, read_npy, read_parquet, too_large
 from service.tables.readers.delimited import read_delimited
+from service.tables.readers.form import is_form
 from service.tables.readers.json_rows import read_json, read_json_lines
 from service.tables.readers.text import as_utf8
 from service.tables.readers.upload import Hints, Upload
@@ -61,7 +62,7 @@ _SECOND_DOCUMENT = re.compile(rb"\s*[\[{][^\r\n]*[\]}][ \t]*[\r\n]\s*[\[{]")
 
 def is_packed(content: bytes, content_type: str) -> bool:
     """Whether a small body, or a file in a small form, could unpack into a large one."""
-    if content_type[:9].lower() == "multipart":
+    if is_form(content_type):
         return any(b"\r\n\r\n" + signature in content for signature in PACKED)
     return content.startswith(PACKED)
 

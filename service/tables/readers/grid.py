@@ -1,115 +1,25 @@
-"""Finds the table in a grid of cells, as people lay one out: titles above, totals and notes below."""
+"""Takes the rows out of a grid of cells, without the blank rows, totals and notes that people put among them."""
 
+import math
 import re
-from collections.abc import Iterable, Sequence
-from itertools import pairwise
-from typing import NamedTuple
+from collections.abc import Iterable
 
-import numpy as np
 import polars as pl
 
-from service.errors import Notice, listed, notice, quoted
-from service.tables.cells import NO_NUMBER, is_number, to_numbers, typed_table
-from service.tables.rows import DecimalMark, Rows, require_size
+from service.errors import Notice, notice, quoted
+from service.tables.cells import is_number, to_numbers
+from service.tables.columns import typed_table
+from service.tables.readers.layout import Layout
+from service.tables.rows import Decimal, DecimalMark, Rows, Table, require_size
 
-HEAD_ROWS = 200
-# A row belongs to the table if it fills this share of the cells that a usual row fills.
-FULL_ENOUGH = 0.6
 MOST_FOOTER_ROWS = 10
-_UNIT = re.compile(r"[(\[]\D{1,12}\d?[)\]]|\D{1,5}")
-_TOTAL = re.compile(r"(?i)((grand |sub)?totals?|sum|summe|gesamt|average|mean|合计|总计|总和|平均值?)\s*[:：]?")
-
-
-class Layout(NamedTuple):
-    names: list[str] | None  # None: there is no header
-    top: int  # the header's row
-    first_row: int  # of the data
-    width: int
-    notices: list[Notice]
-
-
-def _span(row: Sequence[str]) -> int:
-    return max((at + 1 for at, cell in enumerate(row) if cell), default=0)
-
-
-def _counts_up(cells: Sequence[str]) -> bool:
-    """Like the years, or the 0, 1, 2 of pandas, that stand as column names."""
-    if len(cells) < 2 or not all(cell.isascii() and cell.isdigit() and len(cell) < 5 for cell in cells):
-        return False
-    numbers = list(map(int, cells))
-    steps = {after - before for before, after in pairwise(numbers)}
-    return (numbers[0] == 0 and steps == {1}) or (numbers[0] >= 1900 and numbers[-1] <= 2100 and min(steps) > 0)
-
-
-def find_layout(head: Sequence[Sequence[str]]) -> Layout:
-    """`head` is the grid's first rows, as stripped text."""
-    filled = np.array([sum(map(bool, row)) for row in head])
-    require_size(int(filled.sum()), 1)
-    usual = float(np.median(filled[filled > 0][np.count_nonzero(filled) // 2 :]))
-    full = np.flatnonzero(filled >= max(FULL_ENOUGH * usual, min(2, usual))).tolist()
-    width = max(_span(head[at]) for at in full)
-    require_size(1, width)
-    cells = pl.Series([cell for at in full for cell in [*head[at], *[""] * width][:width]], dtype=pl.String)
-    numbers = is_number(cells).to_numpy().reshape(-1, width)
-    words = ~numbers & ~cells.str.to_lowercase().is_in(NO_NUMBER).to_numpy().reshape(-1, width)
-    body = slice(len(full) // 2, None)
-    numeric = numbers[body].sum(axis=0) > words[body].sum(axis=0)
-
-    def is_header(i: int) -> bool:
-        """Words stand above the numbers, or names that count up above cells that do not."""
-        digits = [cell for cell, number in zip(head[full[i]], numbers[i], strict=False) if number]
-        if not numeric.any() or 2 * words[i, numeric].sum() > numbers[i, numeric].sum():
-            return True
-        below = [cell for at in full[i + 1 : i + 9] for cell in head[at] if cell]
-        named = words[i].any() or digits[:1] != ["0"] or not all(cell.isdigit() for cell in below)
-        return (
-            bool(below)
-            and named
-            and _counts_up(digits)
-            and not any(_counts_up([c for c in head[at] if c.isdigit()]) for at in full[i + 1 : i + 2])
-        )
-
-    def is_title(i: int) -> bool:
-        """A later row names the columns at least as fully, before any data."""
-        for later in range(i + 1, min(len(full) - 1, i + 8)):
-            if numeric.any() and words[later, numeric].all():
-                return bool(filled[full[later]] > filled[full[i]] or full[later] > full[later - 1] + 1 or width == 1)
-            if filled[full[later]] >= usual:
-                break
-        return False
-
-    top = 0
-    while is_header(top) and is_title(top):
-        top += 1
-    start, has_header = int(full[top]), is_header(top)
-    if not has_header:
-        # A short first row of numbers is data with gaps, not a title.
-        start = next((at for at in range(start) if filled[at] and is_number(pl.Series(head[at][:1])).all()), start)
-    width = max(_span(row) for row in head[start:])
-    titles = [next(filter(None, row)) for row in head[:start] if any(row)]
-    notices = (
-        [
-            notice(
-                "rows_skipped",
-                f"Skipped {len(titles)} title row(s) above the table, from {quoted(titles[0])}.",
-            )
-        ]
-        if titles
-        else []
-    )
-    names = [*head[start], *[""] * width][:width] if has_header else None
-    first_row = start + has_header
-    below = list(zip(head[first_row], numeric, strict=False)) if has_header and first_row + 1 < len(head) else []
-    units = [
-        cell
-        for cell, is_numeric in below
-        if is_numeric and _UNIT.fullmatch(cell) and (cell == "-" or cell.lower() not in NO_NUMBER)
-    ]
-    # In a single column, a word there is as likely a mistake.
-    if width > 1 and units and len(units) == sum(bool(cell) for cell, _ in below):
-        notices.append(notice("rows_skipped", f"Skipped the row of units below the header ({listed(units, 3)})."))
-        first_row += 1
-    return Layout(names, start, first_row, width, notices)
+# Fewer rows could add up to the next by chance.
+FEWEST_SUMMED = 5
+_TOTAL = re.compile(
+    r"(?i)((grand )?(totals?|totale|totaal)( g[eé]n?[eé]?rale?)?"
+    r"|sum|summe|gesamt\w*|average|mean|合计|总计|总和|平均值?)\s*[:：]?"
+)
+_SUBTOTAL = r"(?i)^\s*(?:sub-?total|sous-total|zwischensumme|小计)\b"
 
 
 def _footer_rows(frame: pl.DataFrame, blank: pl.Series) -> int:
@@ -148,36 +58,41 @@ def _drop_non_data(frame: pl.DataFrame, notices: list[Notice]) -> pl.DataFrame:
             notice("rows_skipped", f"Skipped the total or note row(s) below the table, from {quoted(first)}.")
         )
         frame, blank = frame.head(-footer), blank.head(-footer)
-    if blank.any():
-        notices.append(
-            notice("rows_skipped", f"Skipped {blank.sum()} blank row(s); the others are counted without them.")
-        )
-        return frame.filter(~blank)
-    return frame
+    unwanted = {"blank": blank}
+    if frame.dtypes[0] == pl.String:
+        unwanted["subtotal"] = frame[:, 0].str.contains(_SUBTOTAL).fill_null(value=False)
+    for kind, rows in unwanted.items():
+        if rows.any():
+            message = f"Skipped {rows.sum()} {kind} row(s); the others are counted without them."
+            notices.append(notice("rows_skipped", message))
+    dropped = [rows for rows in unwanted.values() if rows.any()]
+    return frame.filter(~pl.any_horizontal(dropped)) if dropped else frame
 
 
-def rows_of_grid(
-    frame: pl.DataFrame,
-    layout: Layout,
-    decimal: DecimalMark | None,
-    *,
-    shown: Iterable[DecimalMark] = (),
-    dots_may_group: bool = False,
-) -> Rows:
+def _without_sums(table: Table) -> Table:
+    """A last row that has no label, and adds up the columns above it, is a total."""
+    frame = table.frame
+    if frame.height <= FEWEST_SUMMED or None not in (last := frame.row(-1)):
+        return table
+    numbers = [(column, cell) for column, cell in zip(frame, last, strict=True) if cell and column.dtype.is_numeric()]
+    if not numbers or not all(math.isclose(column.sum(), 2 * cell, rel_tol=1e-6) for column, cell in numbers):
+        return table
+    if any(column.count() <= FEWEST_SUMMED or column.head(-1).n_unique() <= 2 for column, _ in numbers):
+        return table
+    skipped = notice("rows_skipped", "Skipped the last row, which is the total of the others.")
+    return Table(frame.head(-1), table.decimal, (*table.notices, skipped))
+
+
+def rows_of_grid(frame: pl.DataFrame, layout: Layout, decimal: Decimal, shown: Iterable[DecimalMark] = ()) -> Rows:
     """`frame` holds the cells from `layout.first_row` on. With a header it is a table, and else a matrix."""
     notices = list(layout.notices)
     frame = _drop_non_data(frame, notices)
-    names = [*(layout.names or []), *[""] * frame.width]
-    columns = [
-        column.alias(name) for column, name in zip(frame, names, strict=False) if name or not _is_blank(column).all()
-    ]
-    if layout.names is None:
-        columns = [column.alias(f"x{j}") for j, column in enumerate(columns)]
-    table = typed_table(columns, decimal, shown=shown, dots_may_group=dots_may_group, notices=notices)
+    require_size(frame.height, frame.width)
+    named = zip(frame, [*(layout.names or []), *[""] * frame.width], strict=False)
+    columns = [column.alias(name) for column, name in named if name or not _is_blank(column).all()]
     if layout.names is not None:
-        return table
+        return _without_sums(typed_table(columns, decimal, shown, notices))
+    table = typed_table([column.alias(f"x{j}") for j, column in enumerate(columns)], decimal, shown)
     remedy = "A file without a header is a matrix of numbers: correct the cell, or add a header row."
-    numbers = [
-        to_numbers(c, table.decimal, remedy) if c.dtype == pl.String else c.cast(pl.Float64) for c in table.frame
-    ]
-    return pl.DataFrame(numbers).to_numpy(order="c")
+    numbers = [to_numbers(c, table.decimal, remedy) if c.dtype == pl.String else c for c in table.frame]
+    return pl.DataFrame(numbers).cast(pl.Float64).to_numpy(order="c")

@@ -13,7 +13,7 @@ import simdjson
 
 from service.core.arrays import Floats
 from service.errors import InvalidInputError, UnreadableError, quoted
-from service.tables.cells import typed_table
+from service.tables.columns import typed_table
 from service.tables.readers.upload import Hints, Upload
 from service.tables.rows import (
     MAX_VALUE,
@@ -60,13 +60,9 @@ def _in_bulk(content: bytes) -> dict[str, Any] | None:
 
 
 def _plain(value: object) -> object:
-    return (
-        value.as_list()
-        if isinstance(value, simdjson.Array)
-        else value.as_dict()
-        if isinstance(value, simdjson.Object)
-        else value
-    )
+    if isinstance(value, simdjson.Array):
+        return value.as_list()
+    return value.as_dict() if isinstance(value, simdjson.Object) else value
 
 
 def parse(content: bytes) -> Any:
@@ -147,6 +143,8 @@ def _by_record(records: list[Any]) -> dict[str, list[Any]]:
 
 
 def _by_column(columns: dict[str, Any]) -> dict[str, list[Any]]:
+    if len({tuple(cells) for cells in columns.values() if type(cells) is dict}) > 1:
+        raise InvalidInputError("ragged_rows", "The columns' objects differ in their keys. Give each the same rows.")
     lists = {name: list(cells.values()) if type(cells) is dict else cells for name, cells in columns.items()}
     if not any(type(cells) is list for cells in lists.values()):
         return _by_record([columns])
@@ -172,7 +170,7 @@ def rows_of(data: object, names: object, index: object, hints: Hints) -> Rows:
         raise InvalidInputError(
             "invalid_data", "data must be a list of rows, a list of records or an object of columns."
         )
-    require_size(len(data), 1)
+    require_size(len(data), data[0].size if isinstance(data, np.ndarray) else 1)
     if isinstance(data, dict) or type(data[0]) is dict:
         if names is not None:
             raise InvalidInputError(
