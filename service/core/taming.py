@@ -20,6 +20,8 @@ def _unit(values: Floats) -> float:
     """1, or for extreme values a power of two near the largest: dividing by that is exact."""
     if values.dtype == np.float32 or not values.size:
         return 1.0
+    if values.size * 4.0**LOWEST_EXPONENT < np.vdot(values, values) < 4.0 ** (HIGHEST_EXPONENT - 1):
+        return 1.0  # as one quick pass shows
     exponent = int(np.frexp(max(values.max(), -values.min()))[1])
     return 1.0 if LOWEST_EXPONENT < exponent < HIGHEST_EXPONENT else 2.0**exponent
 

@@ -1,13 +1,19 @@
-"""Rows on disk, which is how they pass between processes: .npy for a matrix, Arrow IPC for a table."""
+"""Rows on disk, which is how they pass between processes. Numbers are mapped from there, not copied.
 
-from collections.abc import Sequence
+A matrix is a .npy file. Polars copies all that it reads, so a table starts as one too, with a row for each of its
+complete columns of floats. An Arrow stream of the table follows, in which those columns have the null type.
+"""
+
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import polars as pl
 from typing_extensions import TypedDict
 
+from service.core.arrays import Floats
 from service.errors import InternalError, InvalidInputError, Notice
 from service.storage.blobs import Blobs
 from service.tables.cells import holds_codes, looks_numeric, to_numbers
@@ -41,15 +47,27 @@ def record_of(rows: Rows) -> StoredRows:
     )
 
 
+def _write_array(file: BinaryIO, pieces: Iterable[Floats], dtype: np.dtype, shape: tuple[int, ...]) -> None:
+    """Not np.save, which takes a whole array, and whose error on a full disk has no errno."""
+    np.lib.format.write_array_header_1_0(file, {"descr": dtype.str, "fortran_order": False, "shape": shape})
+    file.writelines(piece.data for piece in pieces)
+
+
+def _write_table(file: BinaryIO, frame: pl.DataFrame) -> None:
+    floats = {column.name: column for column in frame if column.dtype == pl.Float64 and not column.has_nulls()}
+    pieces = (chunk.to_numpy() for column in floats.values() for chunk in column.get_chunks())
+    _write_array(file, pieces, np.dtype(np.float64), (len(floats), frame.height))
+    nulls = pl.repeat(None, frame.height, eager=True)
+    pl.DataFrame([nulls.alias(c.name) if c.name in floats else c.rechunk() for c in frame]).write_ipc_stream(file)
+
+
 def write_draft(blobs: Blobs, rows: Rows) -> Path:
-    with blobs.draft("rows", ".arrow" if isinstance(rows, Table) else ".npy") as draft:
+    with blobs.draft("rows", ".table" if isinstance(rows, Table) else ".npy") as draft, draft.open("wb") as file:
         if isinstance(rows, Table):
-            rows.frame.write_ipc(draft, record_batch_size=len(rows))  # whole columns, which NumPy can view
+            _write_table(file, rows.frame)
         else:
-            with draft.open("wb") as file:  # not np.save, whose error on a full disk has no errno
-                np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(rows))
-                file.write(rows.data)
-        return draft
+            _write_array(file, [rows], rows.dtype, rows.shape)
+    return draft
 
 
 def _as_numbers(part: pl.Series, decimal: Decimal) -> pl.Series:
@@ -88,10 +106,17 @@ def stacked(parts: Sequence[Rows], stored: StoredRows) -> Rows:
     return parts[0] if len(parts) == 1 else np.concatenate([as_columns(np.asarray(part)) for part in parts])
 
 
+def _read_table(path: Path, floats: np.memmap) -> Table:
+    with path.open("rb") as file:
+        file.seek(floats.offset + floats.nbytes)
+        frame, mapped = pl.read_ipc_stream(file.read()), iter(np.asarray(floats))
+    return Table(pl.DataFrame([pl.Series(c.name, next(mapped)) if c.dtype == pl.Null else c for c in frame]))
+
+
 def read_file(opened: AbstractContextManager[Path]) -> Rows:
-    """A matrix is mapped, not copied."""
     try:
         with opened as path:
-            return Table(pl.read_ipc(path)) if path.suffix == ".arrow" else np.asarray(np.load(path, mmap_mode="r"))
+            numbers = np.load(path, mmap_mode="r")
+            return _read_table(path, numbers) if path.suffix == ".table" else np.asarray(numbers)
     except (FileNotFoundError, ValueError, EOFError, pl.exceptions.PolarsError):
         raise InternalError("rows_damaged", "The stored rows are damaged or missing. Send them again.") from None

@@ -61,8 +61,8 @@ def read_numbers(column: pl.Series, markers: Sequence[str], decimal: Decimal) ->
             column = keys.replace(TRUTH_VALUES) if keys.is_in(list(TRUTH_VALUES)).all() else column
         column = to_numbers(column, decimal)
     values: Doubles = column.cast(pl.Float64).to_numpy()
-    if np.fmax.reduce(values) > MAX_VALUE or np.fmin.reduce(values) < -MAX_VALUE:
-        row = int(np.argmax(np.abs(values) > MAX_VALUE))
+    if not np.vdot(values, values) < MAX_VALUE**2 and (too_large := np.abs(values) > MAX_VALUE).any():
+        row = int(too_large.argmax())
         raise bad_number(values[row], place(row, column.name))
     return values
 

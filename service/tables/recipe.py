@@ -82,7 +82,8 @@ class Recipe:
     def for_columns(self, columns: Sequence[str], *, named: bool) -> "Recipe":
         """Resolved, and with what need not be left to the cells: all of a matrix is features, and none is a code."""
         recipe = self.resolved(columns)
-        features = recipe.features or [name for name in columns if name not in recipe.roles]
+        roles = recipe.roles
+        features = recipe.features or [name for name in columns if name not in roles]
         if recipe.metric == "haversine":
             recipe = replace(recipe, features=coordinate_columns(features, by_name=named and not recipe.features))
         if named:

@@ -1,6 +1,7 @@
 """JSON: a matrix, records, columns, or lines of records; alone, or under `data` beside the options."""
 
 import json
+import re
 from codecs import BOM_UTF8
 from collections.abc import Sequence
 from itertools import chain
@@ -28,6 +29,7 @@ from service.tables.rows import (
 )
 
 BULK_BYTES = 4096
+_MATRIX_START = re.compile(rb'"data"\s*:\s*\[[\s\[]*[\d-]')
 _NUMBERS_AND_SPACE = b"0123456789+-.eE \t\r\n"
 _NUMBER_TYPES = {int, float, type(None)}
 _KINDS = {str: "text", bool: "a boolean", list: "a list", dict: "an object"}
@@ -68,7 +70,8 @@ def _plain(value: object) -> object:
 def parse(content: bytes) -> Any:
     """NaN, infinities and integers of any size get through, so that the cell that holds one can be named."""
     try:
-        return (len(content) > BULK_BYTES and _in_bulk(content)) or pydantic_core.from_json(content)
+        may_be_bulk = len(content) > BULK_BYTES and _MATRIX_START.search(content)
+        return (may_be_bulk and _in_bulk(content)) or pydantic_core.from_json(content, cache_strings="keys")
     except ValueError as error:
         raise UnreadableError("invalid_json", f"The body is not valid JSON: {error}.") from None
 
@@ -210,7 +213,7 @@ def read_json_lines(content: bytes, hints: Hints) -> Upload:
     for number, line in enumerate(content.removeprefix(BOM_UTF8).splitlines(), start=1):
         try:
             if line.strip():
-                records.append(pydantic_core.from_json(line))
+                records.append(pydantic_core.from_json(line, cache_strings="keys"))
         except ValueError as error:
             raise UnreadableError("invalid_json", f"Line {number} of the body is not valid JSON: {error}.") from None
     return Upload(rows_of(records, None, None, hints), {})
