@@ -137,7 +137,7 @@ def _epochs(points: Points, view: Points, plan: Plan) -> float:
 
 def _allowance(points: Points, sample: Points, plan: Plan) -> Allowance:
     effort = plan.effort
-    smallness = min(1, SMALL_ROWS / points.n, SMALL_CELLS / points.rows.size)
+    smallness = min(1, SMALL_ROWS / points.n, SMALL_CELLS / (points.n * sample.d))
     small = effort.small_work * smallness / (sample.n * row_work(sample.d, plan.k))
     large = effort.full_passes * (1 + NARROW / points.d) * points.n / sample.n
     passes = max(MIN_PASSES, min(int(small + large), effort.passes_per_centre * plan.k))
