@@ -7,7 +7,7 @@ from sklearn.cluster import KMeans
 
 from service.core.arrays import Points
 from service.core.lloyd import Descent, lloyd
-from tests.benchmarks.measuring import RUN, SHAPES, mixture, ms, peak_memory, shape_name, timed
+from tests.benchmarks.measuring import RUN, SHAPES, beside, mixture, peak_memory, shape_name, timed
 
 STEPS = 100
 
@@ -41,14 +41,7 @@ def run(bench):
             fit()
         http, allowed = timed(fit, 3)[0], 3 * rows.nbytes + 300e6
         over_http.append(theirs / http)
-        cells = (
-            ms(theirs),
-            ms(core),
-            f"{theirs / core:.1f}x",
-            ms(http),
-            f"{theirs / http:.1f}x",
-            f"{peak[0] / 1e6:.0f} / {allowed / 1e6:.0f} MB",
-        )
+        cells = *beside(theirs, core, http), f"{peak[0] / 1e6:.0f} / {allowed / 1e6:.0f} MB"
         bench.row(shape_name(n, d, k), *cells, met=theirs / core >= 3 and peak[0] < allowed)
     mean = np.exp(np.log(over_http).mean())
     bench.row("geometric mean", *[""] * 4, f"{mean:.1f}x", "", met=mean >= 3)

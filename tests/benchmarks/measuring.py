@@ -94,5 +94,10 @@ def ms(seconds):
     return f"{seconds * 1000:,.0f} ms" if seconds >= 0.01 else f"{seconds * 1000:.1f} ms"
 
 
+def beside(theirs, *ours):
+    """Cells for a peer's time, and for each of ours with its ratio."""
+    return ms(theirs), *(cell for seconds in ours for cell in (ms(seconds), f"{theirs / seconds:.1f}x"))
+
+
 def shape_name(n, d, k):
     return f"{n:,} x {d}, k={k}"

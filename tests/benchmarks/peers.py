@@ -13,7 +13,7 @@ from service.core.arrays import Points, frozen
 from service.core.assignment import assign, packed
 from service.core.kmeans import EFFORTS, Plan, kmeans
 from service.core.run import serial_blas
-from tests.benchmarks.measuring import RUN, SHAPES, mixture, ms, shape_name, timed
+from tests.benchmarks.measuring import RUN, SHAPES, beside, mixture, shape_name, timed
 
 SEEDS = range(5)
 # A peer that takes this long is far from the fastest, and runs for one seed only.
@@ -91,14 +91,7 @@ def run(bench):
         fit = partial(bench.server.send, "/models", None, dataset_id=bench.server.upload(rows), k=k)
         http = np.mean([timed(lambda seed=seed, fit=fit: fit(seed=seed).raise_for_status())[0] for seed in SEEDS])
         is_fast = theirs / http >= 2 if theirs >= 0.1 else theirs / core >= 2 and http <= 0.1
-        cells = (
-            ms(theirs),
-            ms(core),
-            f"{theirs / core:.1f}x",
-            ms(http),
-            f"{theirs / http:.1f}x",
-            f"{ours / inertia - 1:+.2%}",
-        )
+        cells = *beside(theirs, core, http), f"{ours / inertia - 1:+.2%}"
         bench.row(name, peer, *cells, met=is_fast and ours <= 1.001 * inertia)
         against_faiss.append((name, peers["faiss"], measure(partial(in_core, "fast"), rows, k)))
 
@@ -108,9 +101,7 @@ def run(bench):
     for name, (theirs, inertia), (core, ours) in against_faiss:
         bench.row(
             name,
-            ms(theirs),
-            ms(core),
-            f"{theirs / core:.1f}x",
+            *beside(theirs, core),
             f"{ours / inertia - 1:+.2%}",
             met=core <= theirs and ours < inertia,
         )

@@ -10,7 +10,7 @@ import polars as pl
 from sklearn.cluster import KMeans
 from sklearn.preprocessing import StandardScaler
 
-from tests.benchmarks.measuring import mixture, ms, peak_memory, timed
+from tests.benchmarks.measuring import beside, mixture, peak_memory, timed
 
 K = 8
 
@@ -48,5 +48,5 @@ def run(bench):
             with peak_memory(bench.server) as peak:
                 subprocess.run(curl, check=True)
             ours = timed(lambda curl=curl: subprocess.run(curl, check=True), 3)[0]
-        cells = ms(theirs), ms(ours), f"{theirs / ours:.1f}x", f"{peak[0] / size:.1f}x"
+        cells = *beside(theirs, ours), f"{peak[0] / size:.1f}x"
         bench.row(f"{size / 1e6:.0f} MB", *cells, met=theirs / ours >= 3 and peak[0] < 4 * size)
