@@ -5,6 +5,7 @@ Lloyd steps over every part then finish the fit, and each part's labels go to a 
 """
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -12,6 +13,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 from distributed import Client, KilledWorker, as_completed
+from distributed.client import ClosedClientError
+from distributed.comm import CommClosedError
 
 from service.core.arrays import Doubles, Points
 from service.core.fitting import Clustering, describe, fit
@@ -143,15 +146,18 @@ def _on_part(task: Callable[..., Result], arguments: tuple[Any, ...], part: Part
 
 @contextmanager
 def connected(address: str) -> Iterator[Client]:
+    unavailable = UnavailableError(
+        "dask_unavailable", "The Dask scheduler does not answer. Try again, or set engine to local."
+    )
     try:
         client = Client(address, timeout=10, set_as_default=False)
     except OSError:
-        raise UnavailableError(
-            "dask_unavailable", "The Dask scheduler does not answer. Try again, or set engine to local."
-        ) from None
+        raise unavailable from None
     with client:
         try:
             yield client
+        except (CancelledError, ClosedClientError, CommClosedError):  # it was lost in mid-fit
+            raise unavailable from None
         except KilledWorker:
             raise TooLargeError(
                 "out_of_memory",

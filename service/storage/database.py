@@ -17,6 +17,7 @@ from service.errors import UnavailableError
 from service.storage.schema import installation
 
 SQLITE_PRAGMAS = ("journal_mode=WAL", "foreign_keys=ON", "secure_delete=ON", "journal_size_limit=67108864")
+BUSY_WAIT_MS, CHECKPOINT_WAIT_MS = 30_000, 200
 MIGRATION_LOCK = 0xC1057E2D
 
 
@@ -38,7 +39,7 @@ class Database:
             "json_deserializer": orjson.loads,
         }
         if self.is_embedded:
-            options |= {"connect_args": {"isolation_level": None, "timeout": 30}}
+            options |= {"connect_args": {"isolation_level": None, "timeout": BUSY_WAIT_MS / 1000}}
         else:
             parsed = parsed.set(drivername="postgresql+psycopg")
             options |= {"pool_pre_ping": True, "connect_args": {"connect_timeout": 5}}
@@ -75,10 +76,17 @@ class Database:
         return sqlite.insert(table) if self.is_embedded else postgresql.insert(table)
 
     def forget_deleted(self) -> None:
-        """Empties SQLite's log, where the pages of deleted rows would otherwise linger."""
+        """Empties SQLite's log, where the pages of deleted rows would otherwise linger.
+
+        That waits for readers and holds up writers, so beside a long read, such as a backup, it is left to the sweep.
+        """
         if self.is_embedded:
             with self._one_writer, self.reading() as connection:
-                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+                connection.exec_driver_sql(f"PRAGMA busy_timeout={CHECKPOINT_WAIT_MS}")
+                try:
+                    connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").close()
+                finally:
+                    connection.exec_driver_sql(f"PRAGMA busy_timeout={BUSY_WAIT_MS}")
 
     def identity(self) -> str:
         """Drawn at random when the database was made."""

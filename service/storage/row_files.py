@@ -4,6 +4,7 @@ A matrix is a .npy file. Polars copies all that it reads, so a table starts as o
 complete columns of floats. An Arrow stream of the table follows, in which those columns have the null type.
 """
 
+import errno
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -118,5 +119,7 @@ def read_file(opened: AbstractContextManager[Path]) -> Rows:
         with opened as path:
             numbers = np.load(path, mmap_mode="r")
             return _read_table(path, numbers) if path.suffix == ".table" else np.asarray(numbers)
-    except (FileNotFoundError, ValueError, EOFError, pl.exceptions.PolarsError):
+    except (OSError, ValueError, EOFError, pl.exceptions.PolarsError) as error:
+        if getattr(error, "errno", None) not in (None, errno.ENOENT):  # the machine's trouble, not the file's
+            raise
         raise InternalError("rows_damaged", "The stored rows are damaged or missing. Send them again.") from None

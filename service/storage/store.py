@@ -56,6 +56,7 @@ class Store:
         # A key names the database that it was written for, so a wrong or new database never sweeps another's files.
         old = {key for key in self.blobs.keys_before(now - orphan_seconds) if key.startswith(self.blobs.prefix)}
         self.blobs.delete(old - self.named_keys())
+        self.database.forget_deleted()
 
 
 @contextmanager

@@ -1,12 +1,15 @@
 """Real processes, really killed."""
 
 import signal
+import sqlite3
 import subprocess
+from contextlib import closing
 
 import pytest
 
+from service.storage.store import DATABASE_FILE
 from tests.harness import Server, eventually, is_alive, ok, problem
-from tests.samples import SIX, queue_behind_long_fit, start_long_fit
+from tests.samples import SIX, csv, customers, queue_behind_long_fit, start_long_fit
 
 
 def large_worker(server):
@@ -83,3 +86,18 @@ def test_a_second_server_on_the_same_folder_is_refused(server):
     )
     assert ended.returncode == 1
     assert "Another clusterd is using" in ended.stderr
+
+
+@pytest.mark.parametrize("kept", [0, 100, 500, 2600, -20])
+def test_a_truncated_table_is_a_named_error(server, kept):
+    before = set(server.blobs())
+    dataset = server.upload(csv(customers()[0]))
+    (key,) = set(server.blobs()) - before
+    (path := server.data_dir / "blobs" / key).write_bytes(path.read_bytes()[:kept])
+    problem(server.send("/models", None, dataset_id=dataset, k=2), 500, "rows_damaged")
+
+
+def test_a_delete_does_not_wait_for_a_backup_that_is_reading(server):
+    with closing(sqlite3.connect(server.data_dir / DATABASE_FILE, isolation_level=None)) as backup:
+        backup.execute("BEGIN").execute("SELECT * FROM models").fetchall()
+        assert server.delete(f"/models/{server.fit(SIX, k=2)['id']}", timeout=10).status_code == 204

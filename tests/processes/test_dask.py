@@ -23,7 +23,7 @@ def cluster(tmp_path_factory):
         ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
     )
     with (
-        running(*dask, "scheduler", "--port", port, *local),
+        running(*dask, "scheduler", "--port", port, *local) as scheduler,
         running(
             *dask, "worker", address, "--nworkers", 2, "--nthreads", 1, "--memory-limit", WORKER_BYTES, *local
         ) as workers,
@@ -31,7 +31,7 @@ def cluster(tmp_path_factory):
     ):
         with Client(address, timeout=60) as client:
             client.wait_for_workers(2, timeout=60)
-        yield server, workers
+        yield server, workers, scheduler
 
 
 def in_parts(server, parts):
@@ -42,7 +42,7 @@ def in_parts(server, parts):
 
 
 def test_more_rows_than_any_process_holds_even_when_a_worker_is_killed(cluster):
-    server, workers = cluster
+    server, workers, _ = cluster
     rows, classes = blobs(PART_ROWS, D, 5, apart=16)
     parts = (np.roll(rows, part, axis=0).astype(np.float32) + np.float32(part / 1000) for part in range(PARTS))
     assert PARTS * rows.size * 4 > 2 * WORKER_BYTES
@@ -85,3 +85,13 @@ def test_tables_and_k_selection(cluster):
     assert labels["id"].equals(frame["customer_id"], check_names=False)
     assert same_partition(labels["cluster"], segments)
     assert ok(server.get(f"/models/{model['id']}/profile"))["clusters"][0]["share"] == pytest.approx(1 / 3)
+
+
+def test_losing_the_scheduler_in_mid_fit_is_a_named_error(cluster, rng):
+    """It leaves no cluster, so it stands last."""
+    server, _, scheduler = cluster
+    options = {"dataset_id": server.upload(rng.random((100_000, 8))), "algorithm": "lloyd", "n_init": 1}
+    job = ok(server.send("/models", None, ASYNC, k=50, engine="dask", **options), 202)
+    eventually(lambda: ok(server.get(f"/jobs/{job['id']}"))["progress"] > 0.4, seconds=60)
+    scheduler.kill()
+    assert server.job_when(job, "failed", seconds=60)["error"]["code"] == "dask_unavailable"
