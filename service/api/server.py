@@ -52,7 +52,7 @@ class _Server(uvicorn.Server):
             await asyncio.sleep(0.02)
         services.is_ready = True
         log.info("Ready")
-        await services.in_process(bool)  # starts a reader, which would have held up the others
+        await services.start_reader()  # only now, since it would have held up the others
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         """A second signal stops the waiting. Neither is raised again, as uvicorn would: draining is a clean exit."""

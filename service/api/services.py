@@ -40,6 +40,12 @@ class Services:
         for reader in reversed(self.crew.readers):
             self.idle_readers.put_nowait(reader)
 
+    async def start_reader(self) -> None:
+        """It stays first in line while it loads, so that an early request does not start a second one."""
+        reader = await self.idle_readers.get()
+        reader.start()
+        self.idle_readers.put_nowait(reader)
+
     async def in_thread(self, function: Callable[[Run], Result]) -> Result:
         return await asyncio.to_thread(function, Run(self.crew.threads))
 
