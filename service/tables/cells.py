@@ -19,7 +19,7 @@ _GROUPED = r"[1-9]\d{0,2}(?:[GROUP\s'’]\d{2,3})*[GROUP\s'’]\d{3}"  # by thre
 _ANY_NUMBER = rf"^[+-]?(?:(?:\d+|{_GROUPED})(?:[MARK]\d*)?|[MARK]\d+)(?:[eE][+-]?\d+)?$"
 _NUMBER = {mark: _ANY_NUMBER.replace("MARK", mark).replace("GROUP", group) for mark, group in [(".", ","), (",", ".")]}
 _CODE = r"^0\d+$|^\+\d{9,}$|^\d{19,}$"  # leading zeros, a telephone number, or more digits than a number holds
-_THOUSANDS = r"^[+-]?[1-9]\d{0,2}(?:\.\d{3})?$"
+_THOUSANDS = r"^0$|^[+-]?[1-9]\d{0,2}(?:\.\d{3})?$"
 # By their first letters, in English, German, French, Spanish, Portuguese, Italian and Dutch.
 _MONTH = (
     "(?:jan|ene|gen|f[eé][bv]|m[aä]r|maa|a[bpv]r|ma[iy]|mei|mag"
@@ -112,10 +112,15 @@ def could_be_grouped(text: pl.Series) -> bool:
 
 
 def looks_grouped(text: pl.Series) -> bool:
-    """As 702 beside 1.430 does: a program that writes a last zero would also write 702.000."""
+    """As 702 beside 1.430 does, since a program that writes a last zero would also write 702.000.
+
+    So does 1.431 among whole numbers that reach the hundreds.
+    """
     is_dotted = text.str.contains(".", literal=True)
+    if is_dotted.all() or not is_dotted.any() or not text.str.contains(_THOUSANDS).all():
+        return False
     has_last_zero = (is_dotted & text.str.ends_with("0")).any()
-    return bool(has_last_zero and not is_dotted.all() and text.str.contains(_THOUSANDS).all())
+    return bool(has_last_zero or (_share(is_dotted) < 0.5 and text.str.contains(r"^[+-]?\d{3}$").any()))
 
 
 def _plain_numbers(text: pl.Series, decimal: Decimal) -> pl.Series | None:

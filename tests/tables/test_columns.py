@@ -104,6 +104,13 @@ def test_dots_that_may_group_thousands_are_asked_about_or_settled_by_what_came_b
     assert server.fit(dataset_id=dataset, k=1)["clusters"][0]["center"][0] == pytest.approx(8432 / 6)
 
 
+@pytest.mark.parametrize("cells", ["0 702 1.430 2.100", "635 11 426 1.493"])
+@pytest.mark.parametrize("delimiter", ",\t")
+def test_dots_beside_whole_hundreds_are_not_taken_for_decimals(server, cells, delimiter):
+    content = "".join(f"{cell}{delimiter}{other}\n" for cell, other in zip(["x", *cells.split()], "y1234", strict=True))
+    problem(server.send("/models", content.encode(), k=1), 422, "ambiguous_number")
+
+
 def test_percent_signs_are_reported(server):
     assert server.fit(b"a,b\n45%,1\n10%,2\n", k=1)["warnings"][0]["code"] == "percent_signs"
 
