@@ -19,7 +19,7 @@ from service.core.seeding import seed_centres
 from service.core.summary import Summariser
 
 SWEEPS, FINAL_SWEEPS = 6, 40
-TOL, SETTLED = 1e-5, 2e-4
+TOL, SETTLED = 5e-5, 2e-4
 # Small problems get more starts; each costs about this much for a pair of a row and a centre.
 START_WORK, MOST_STARTS = 5000, 16
 SEEDING_ROWS = 4096
