@@ -1,5 +1,6 @@
 """Questions about nearby rows, answered in memory that grows only with the rows."""
 
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -12,7 +13,7 @@ from service.core.kernels.tree import (
     fill_manhattan_table,
     find_neighbours,
     link_within,
-    sort_into_tree,
+    split_nodes,
     weigh_neighbourhoods,
 )
 from service.core.run import Run, blocks
@@ -20,7 +21,7 @@ from service.core.run import Run, blocks
 Array = TypeVar("Array", Doubles, Indices)
 
 LEAF_ROWS = 16
-QUERY_WORK = 20_000
+QUERY_WORK, SPLIT_WORK = 20_000, 500
 
 
 def _doubles(rows: Floats) -> Doubles:
@@ -31,6 +32,16 @@ def _spans(n: int) -> Indices:
     levels = max(1, (n // LEAF_ROWS).bit_length())
     edges = [np.arange(2**level + 1) * n >> level for level in range(levels)]
     return np.concatenate([[[0, 0]], *(np.column_stack([cuts[:-1], cuts[1:]]) for cuts in edges)])
+
+
+def _tree_order(rows: Doubles, spans: Indices, run: Run) -> Indices:
+    """Level by level, since the nodes of one share no rows."""
+    order = np.arange(len(rows))
+    for level in range(1, len(spans).bit_length() - 1):
+        children = spans[2**level : 2 ** (level + 1)]
+        parts = blocks(len(children) // 2, SPLIT_WORK * 2 * len(rows) / len(children), most=4)
+        run.map(partial(split_nodes, rows, order), [children[2 * some.start : 2 * some.stop] for some in parts])
+    return order
 
 
 def _by_node(values: Array, spans: Indices, extreme: np.ufunc) -> Array:
@@ -71,11 +82,13 @@ def _numbered(roots: Indices) -> Indices:
 class Neighbours:
     """A search tree over at least one row. Answers number the rows as they were given."""
 
-    def __init__(self, rows: Floats, manhattan: bool = False, order: Indices | None = None) -> None:
+    def __init__(
+        self, rows: Floats, manhattan: bool = False, order: Indices | None = None, run: Run | None = None
+    ) -> None:
         """With `order`, the tree holds those rows, which are already in a tree's order."""
         spans = _spans(len(rows if order is None else order))
         if order is None:
-            sort_into_tree(_doubles(rows), order := np.arange(len(rows)), spans)
+            order = _tree_order(_doubles(rows), spans, run or Run())
         ordered = _doubles(rows.take(order, axis=0))
         lows, highs = (_by_node(ordered, spans, extreme) for extreme in (np.minimum, np.maximum))
         self.order, self.manhattan = order, manhattan

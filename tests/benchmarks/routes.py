@@ -12,7 +12,7 @@ import polars as pl
 from service.client import Client
 from tests.benchmarks.measuring import mixture, ms, peak_memory, timed
 from tests.harness import Process, npy, ok
-from tests.samples import written
+from tests.samples import workbook, written
 
 USUAL = 30_000
 STORED_MODELS = 10_000
@@ -44,6 +44,7 @@ def cases(server, n, folder):
     )
     yield "fit: CSV in a form, k auto", partial(server.send, "/models", text)
     yield "fit: Parquet", post("/models?k=5", written(frame.write_parquet))
+    yield "fit: xlsx", post("/models?k=5", workbook([frame.columns, *frame.rows()]))
     yield "fit: npy", post("/models?k=5", npy(matrix))
     yield "fit: client, Polars", partial(Client(server.url).fit, frame, 5)
     command = Process("fit", path, "--k", 5, "--output", Path(folder, "out.csv"), url=server.url)

@@ -59,10 +59,13 @@ def _split(rows: Doubles, order: Indices, low: int, high: int, middle: int, axis
 
 
 @kernel
-def sort_into_tree(rows: Doubles, order: Indices, spans: Indices) -> None:
-    """Splits each node at its median, along the axis on which some of its rows spread most."""
-    for node in range(1, len(spans) // 2):
-        first, end = spans[node, 0], spans[node, 1]
+def split_nodes(rows: Doubles, order: Indices, children: Indices) -> None:
+    """Splits nodes at their medians, along the axis on which some of their rows spread most.
+
+    `children` holds the spans of each one's two children in turn.
+    """
+    for left in range(0, len(children), 2):
+        first, middle, end = children[left, 0], children[left, 1], children[left + 1, 1]
         axis, widest = 0, -1.0
         for j in range(rows.shape[1]):
             low = high = rows[order[first], j]
@@ -70,7 +73,7 @@ def sort_into_tree(rows: Doubles, order: Indices, spans: Indices) -> None:
                 low, high = min(low, rows[order[at], j]), max(high, rows[order[at], j])
             if high - low > widest:
                 axis, widest = j, high - low
-        _split(rows, order, first, end - 1, spans[2 * node, 1], axis)
+        _split(rows, order, first, end - 1, middle, axis)
 
 
 @helper

@@ -68,7 +68,7 @@ def _steady_factor(points: Points, min_samples: int, manhattan: bool, rng: np.ra
 
 
 def dbscan(points: Points, spec: Spec, rng: np.random.Generator, run: Run) -> Found:
-    tree = Neighbours(points.rows, spec.metric == "manhattan")
+    tree = Neighbours(points.rows, spec.metric == "manhattan", run=run)
     min_samples, eps = spec.min_samples or default_min_samples(points), spec.eps
     if eps is None:
         factor = _steady_factor(points, min_samples, tree.manhattan, rng, run.stage(0, 0))

@@ -39,7 +39,7 @@ def hdbscan(points: Points, spec: Spec, rng: np.random.Generator, run: Run) -> F
     n = min(points.n, next((rows for d, rows in MOST_ROWS.items() if points.d <= d), MOST_WIDE_ROWS))
     run.require(32 * n * min_samples)
     drawn = np.arange(n) if n == points.n else np.sort(rng.choice(points.n, n, replace=False))
-    tree = Neighbours(points.rows[drawn], spec.metric == "manhattan")
+    tree = Neighbours(points.rows[drawn], spec.metric == "manhattan", run=run)
     rows = points.rows[drawn[tree.order]].astype(np.float64)
     nearest = tree.nearest(rows, min(needed, n), run)[1]
     edges = tree.spanning_edges(nearest[:, min(min_samples, n) - 1].copy(), run.stage(0.2, 0.8))
