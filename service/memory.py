@@ -1,11 +1,16 @@
-"""How much memory this process may count on."""
+"""How much memory this process may count on, and how long it keeps what it has freed."""
 
+import ctypes
 import os
+import platform
 import resource
 from pathlib import Path
 
 CGROUP_V1 = "/sys/fs/cgroup/memory", "memory.limit_in_bytes"
 CGROUP_V2 = "/sys/fs/cgroup", "memory.max"
+KEPT_BYTES = 128 * 2**20
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
 def _cgroup_limits() -> list[int]:
@@ -24,3 +29,15 @@ def available_bytes() -> int:
     ceilings = [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
     physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     return min([physical, *_cgroup_limits(), *(limit for limit in ceilings if limit > 0)])
+
+
+def keep_freed() -> None:
+    """For reuse: on a virtual machine, getting fresh pages can take a third of a fit's time."""
+    if _GLIBC:
+        for parameter in (M_TRIM_THRESHOLD, M_MMAP_THRESHOLD):
+            _GLIBC.mallopt(parameter, KEPT_BYTES)
+
+
+def release_freed() -> None:
+    if _GLIBC:
+        _GLIBC.malloc_trim(0)

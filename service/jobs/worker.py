@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 from service import logs, startup
 from service.errors import explained, unexpected
+from service.memory import keep_freed, release_freed
 
 if TYPE_CHECKING:
     from service.core.run import Run
@@ -24,6 +25,7 @@ TICK_SECONDS = 0.2
 # A computation looks for a stop between its steps. One that is deep in a long step is killed.
 STOP_GRACE_SECONDS = 0.5
 REPORT_SECONDS = 0.05
+IDLE_SECONDS = 5
 
 
 class WorkerDiedError(Exception):
@@ -76,9 +78,13 @@ def _serve(pipe: Connection, role: str, threads: int, memory: int, niceness: int
 
         warm_worker(role)
     os.nice(niceness)
+    if role != "reader":  # whose memory a worker is about to need
+        keep_freed()
     pipe.send(Reply("result", None))
     while True:
         try:
+            if not pipe.poll(IDLE_SECONDS):
+                release_freed()
             call = pipe.recv()
         except (EOFError, OSError):
             return

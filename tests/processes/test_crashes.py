@@ -5,6 +5,7 @@ import sqlite3
 import subprocess
 from contextlib import closing
 
+import numpy as np
 import pytest
 
 from service.storage.store import DATABASE_FILE
@@ -101,3 +102,12 @@ def test_a_delete_does_not_wait_for_a_backup_that_is_reading(server):
     with closing(sqlite3.connect(server.data_dir / DATABASE_FILE, isolation_level=None)) as backup:
         backup.execute("BEGIN").execute("SELECT * FROM models").fetchall()
         assert server.delete(f"/models/{server.fit(SIX, k=2)['id']}", timeout=10).status_code == 204
+
+
+def test_an_idle_worker_gives_its_memory_back(own_server, rng):
+    def resident():
+        return sum(child.memory_info().rss for child in own_server.children()[:2])
+
+    before = resident()
+    own_server.fit(rng.random((100_000, 64), np.float32), k=256, effort="fast")  # its bounds take 100 MB
+    eventually(lambda: resident() < before + 60e6, seconds=20)
