@@ -139,6 +139,7 @@ def parsed(text, **hints):
     ("text", "expected"),
     [
         ("1,2\n3,4\n", [[1, 2], [3, 4]]),
+        ('1,2\n3,4\n"', [[1, 2], [3, 4]]),
         ("0,1\n1,1\n0,0\n", [[0, 1], [1, 1], [0, 0]]),
         ("1,5;2,5\n3,5;4\n", [[1.5, 2.5], [3.5, 4]]),
         ("1.5e+00 2\n3 4\n", [[1.5, 2], [3, 4]]),
@@ -190,6 +191,7 @@ def test_a_stray_word_among_numbers_is_named(server, row, form):
     [
         (b"a,b\n1,2\n3,4,5\n6,7\n", "ragged_rows", "line 3"),
         (b"1,2\n3,x\n5,6\n", "non_numeric_value", "row 1"),
+        (b'1,2\n3,x\n5,6\n"', "non_numeric_value", "row 1"),
         (b"1,2\n3,\n5,6\n", "missing_value", "row 1, column 1"),
         (b"a,b\n1,inf\n3,4\n", "non_finite_value", "row 0, column 'b'"),
         (b'a,b\n1,"x\n2,y\n3,z\n', "invalid_csv", "quote"),

@@ -120,7 +120,7 @@ def _parse(content: bytes, delimiter: str, skip_lines: int, types: Types) -> pl.
             missing_columns="insert",
             raise_if_empty=False,
         )
-    except pl.exceptions.PolarsError:
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException):  # it panics on a lone quote at the end
         return None
 
 
