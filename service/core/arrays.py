@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.floating[Any]]
 Doubles = NDArray[np.float64]
 Singles = NDArray[np.float32]
+Shorts = NDArray[np.uint16]
 Labels = NDArray[np.int32]
 Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]

@@ -9,7 +9,7 @@ from service.core.assignment import Tally, packed, row_work, tally
 from service.core.kernels.bounds import FARTHEST, Bounds, Motion, move_rows, relabel_block
 from service.core.kernels.nearest import ROUNDING
 from service.core.kernels.tiles import aligned
-from service.core.kernels.vectors import LANES
+from service.core.kernels.vectors import LANES, SHORT_INFINITY
 from service.core.metrics import on_sphere
 from service.core.run import Run, blocks
 from service.errors import InvalidInputError
@@ -51,10 +51,10 @@ class _Labelling:
         n, (k, d) = points.n, centres.shape
         run.require(points.rows.nbytes + 200 * k * d)
         width = -(-k // LANES) * LANES
-        fits = 4 * n * width <= points.rows.nbytes + TABLE_SPARE_BYTES
+        fits = 2 * n * width <= points.rows.nbytes + TABLE_SPARE_BYTES
         n_wide = n if d >= TABLE_MIN_FEATURES and k >= TABLE_MIN_CENTRES and fits else 0
-        table = aligned((n_wide, width), np.float32)
-        table[:, k:] = np.inf
+        table = aligned((n_wide, width), np.uint16)
+        table[:, k:] = SHORT_INFINITY
         self.labels = np.zeros(n, np.int32)
         state = Bounds(self.labels, np.zeros(n, np.float32), np.empty(n_wide), table, np.empty((n, 2), np.int32))
         self.blocks = [

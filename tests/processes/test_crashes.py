@@ -109,5 +109,5 @@ def test_an_idle_worker_gives_its_memory_back(own_server, rng):
         return sum(child.memory_info().rss for child in own_server.children()[:2])
 
     before = resident()
-    own_server.fit(rng.random((100_000, 64), np.float32), k=256, effort="fast")  # its bounds take 100 MB
+    own_server.fit(rng.random((100_000, 64), np.float32), k=512, effort="fast")  # its bounds take 100 MB
     eventually(lambda: resident() < before + 60e6, seconds=20)

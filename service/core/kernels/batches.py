@@ -33,7 +33,7 @@ def pull_batch(rows: Floats, urn: Indices, first: int, end: int, stride: int, ce
             position += stride - (n if position + stride >= n else 0)
             if d < 8:
                 prefetch_row(rows, chunk[at])
-        label_chunk(rows, chunk, centres, scratch, scratch.floors, scratch.found.lower)
+        label_chunk(rows, chunk, centres, scratch, scratch.no_table, scratch.found.lower)
         _pull(rows, chunk, scratch.found.labels, centres.positions, pulls)
 
 

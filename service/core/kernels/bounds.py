@@ -2,14 +2,15 @@
 
 Every row has a slack: how much nearer its centre is than the next (Hamerly). Moving centres uses it up.
 Wide rows also have a bound for each centre (Elkan), stored plus the distance that centre has travelled so
-far, so that a pass reads the table without rewriting it.
+far, so that a pass reads the table without rewriting it. Reading it is most of a late pass, so an entry
+has 16 bits.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from service.core.arrays import Doubles, Floats, Indices, Labels, Points, Singles
+from service.core.arrays import Doubles, Floats, Indices, Labels, Points, Shorts, Singles
 from service.core.kernels.compiler import helper, inline, kernel, reduction
 from service.core.kernels.nearest import (
     ALL_LANES,
@@ -25,13 +26,16 @@ from service.core.kernels.nearest import (
 from service.core.kernels.tiles import prefetch_row, squared_distance
 from service.core.kernels.vectors import (
     LANES,
+    SHORT_INFINITY,
     count_bits,
     fill,
     gather,
     lanes_above,
     load,
+    load_shortened,
     lowest_bit,
     prefetch,
+    shortened,
     splat,
     store,
 )
@@ -49,7 +53,7 @@ class Bounds(NamedTuple):
     labels: Labels
     slack: Singles
     upper: Doubles  # to the row's own centre, minus that centre's travel
-    table: Singles  # (n, k padded to LANES); infinite for the row's own centre
+    table: Shorts  # (n, k padded to LANES), `shortened`; infinite for the row's own centre
     moved: Labels  # (n, 2): the rows that the last pass moved, each with its former label
 
 
@@ -76,14 +80,14 @@ def _distance_range(row: Floats, motion: Motion, c: int) -> tuple[float, float]:
 
 
 @inline
-def _rivals(table: Singles, i: int, first: int, motion: Motion, upper: float) -> int:
+def _rivals(table: Shorts, i: int, first: int, motion: Motion, upper: float) -> int:
     """A bit for each of LANES centres that may be within `upper` of row i."""
-    floors = load(table, i * table.shape[1] + first) - load(motion.travel_above, first)
+    floors = load_shortened(table, i * table.shape[1] + first) - load(motion.travel_above, first)
     return int(ALL_LANES & ~lanes_above(floors, fill(floors, upper * (1 + ROUNDING))))
 
 
 @inline
-def _count_rivals(table: Singles, i: int, motion: Motion, upper: float) -> int:
+def _count_rivals(table: Shorts, i: int, motion: Motion, upper: float) -> int:
     count = 0
     for first in range(0, table.shape[1], LANES):
         count += count_bits(_rivals(table, i, first, motion, upper))
@@ -111,8 +115,8 @@ def _settle(row: Floats, i: int, bounds: Bounds, motion: Motion) -> int:
                 best, c, low, rival_low, high = c, best, rival_low, low, rival_high
             elif budget < 0 or not rival_low > high:
                 return -1
-            table[i, c] = min(rival_low, FARTHEST) + motion.travel_below[c]
-    table[i, best] = np.inf
+            table[i, c] = shortened(np.float32(min(max(rival_low, 0.0), FARTHEST) + motion.travel_below[c]))
+    table[i, best] = SHORT_INFINITY
     bounds.upper[i] = high - motion.travel_below[best]
     return best
 
@@ -179,7 +183,7 @@ def _pass(
             moves = _relabel(bounds, i, label, moves)
             if wide:
                 bounds.upper[i] = np.float64(found.upper[at]) - motion.travel_below[label]
-                bounds.table[i, label] = np.inf
+                bounds.table[i, label] = SHORT_INFINITY
     return moves
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from service.core.arrays import Doubles, Floats, Indices, Labels, Points, Singles
+from service.core.arrays import Doubles, Floats, Indices, Labels, Points, Shorts, Singles
 from service.core.kernels.compiler import helper, inline, kernel, reduction
 from service.core.kernels.tiles import (
     GROUP,
@@ -25,6 +25,7 @@ from service.core.kernels.vectors import (
     lowest_bit,
     maximum,
     minimum,
+    shortened,
     sqrt,
     store,
     store_tags,
@@ -60,6 +61,7 @@ class Scratch(NamedTuple):
     exact_tile: Floats
     zero: Doubles
     floors: Singles  # (k, LANES), or empty: a lower bound on the distance to every centre
+    no_table: Shorts  # for callers that keep no bounds
     close_calls: Indices
     close_ids: Indices
     found: Found
@@ -77,6 +79,7 @@ def new_scratch(d: int, floors: int) -> Scratch:
         raw[start + size : start + 3 * size].view(np.float64).reshape(d + 1, LANES),
         np.zeros(d),
         np.empty((floors, LANES), np.float32),
+        np.empty((0, 0), np.uint16),
         np.empty(CHUNK, np.intp),
         np.empty(CHUNK, np.intp),
         Found(labels[0], bounds[0], bounds[1]),
@@ -118,9 +121,7 @@ def label_tile(tile: Floats, panel: Floats, found: Found, at: int, floors: Singl
 
 
 @helper
-def label_chunk(
-    rows: Floats, ids: Indices, centres: Centres, scratch: Scratch, table: Singles, travel: Singles
-) -> None:
+def label_chunk(rows: Floats, ids: Indices, centres: Centres, scratch: Scratch, table: Shorts, travel: Singles) -> None:
     """Fills `scratch.found` for rows[ids], at most CHUNK of them, and their rows of a `bounds` table."""
     found, settled, floors = scratch.found, scratch.settled, scratch.floors
     close = 0
@@ -140,7 +141,7 @@ def label_chunk(
             for lane in range(len(some)):
                 bounds = table[some[lane]]
                 for c in range(len(centres.positions)):
-                    bounds[c] = floors[c, lane] + travel[c]
+                    bounds[c] = shortened(floors[c, lane] + travel[c])
     for at in range(0, close, LANES):
         pack_tile(rows, scratch.close_ids[at : min(at + LANES, close)], scratch.zero, scratch.exact_tile)
         label_tile(scratch.exact_tile, centres.exact, settled, at, floors[:0])
@@ -156,7 +157,7 @@ def label_rows(rows: Floats, centres: Centres, labels: Labels, squared: Doubles)
     ids = np.arange(min(len(rows), CHUNK))
     for start in range(0, len(rows), CHUNK):
         chunk = rows[start : start + CHUNK]
-        label_chunk(chunk, ids[: len(chunk)], centres, scratch, scratch.floors, scratch.found.lower)
+        label_chunk(chunk, ids[: len(chunk)], centres, scratch, scratch.no_table, scratch.found.lower)
         _record(chunk, centres.positions, scratch.found.labels, labels[start:], squared[start:])
 
 

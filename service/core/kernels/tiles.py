@@ -5,6 +5,8 @@ In float32 a distance is |x|² + |c|² - 2x·c: the extra feature holds the norm
 In float64 it is a sum of squared differences, which does not cancel, and the norms are 0.
 """
 
+from typing import Any
+
 import numpy as np
 
 from service.core.arrays import Doubles, Floats, Indices
@@ -123,7 +125,7 @@ def pack_panel(centres: Doubles, panel: Floats) -> None:
         pack_centre(centres[c], panel, c)
 
 
-def aligned(shape: tuple[int, ...], dtype: np.typing.DTypeLike) -> Floats:
+def aligned(shape: tuple[int, ...], dtype: np.typing.DTypeLike) -> np.typing.NDArray[Any]:
     """An empty array that starts on a cache line, so that no vector load straddles two."""
     size = int(np.prod(shape)) * np.dtype(dtype).itemsize
     raw = np.empty(size + 64, np.uint8)

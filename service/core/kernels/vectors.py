@@ -16,6 +16,9 @@ _FEATURES = getattr(config, "CPU_FEATURES", None) or binding.get_host_cpu_featur
 # A float32 vector takes two registers.
 LANES = 32 if "+avx512f" in _FEATURES else 16
 
+# A `shortened` float32 is its bits without the sign, which is 0, and without the lowest 15.
+SHORT_SHIFT, SHORT_INFINITY = 15, 0xFF00
+
 Vector = Any
 Operation = Callable[..., Any]
 
@@ -88,6 +91,20 @@ def _as_integers(builder: Any, vector: Any, *scalars: Any) -> list[Any]:
 def load(builder: Any, data: Any, offset: Any) -> Any:
     """LANES items of a contiguous array, from a flat offset."""
     return builder.load(_address(builder, data, offset), align=4)
+
+
+@_instruction(lambda _: types.uint16)
+def shortened(builder: Any, single: Any) -> Any:
+    """A float32 of 0 or more, rounded down to its exponent and eight more bits."""
+    bits = builder.bitcast(single, ir.IntType(32))
+    return builder.trunc(builder.lshr(bits, bits.type(SHORT_SHIFT)), ir.IntType(16))
+
+
+@_instruction(lambda *_: VectorType(types.float32))
+def load_shortened(builder: Any, data: Any, offset: Any) -> Any:
+    shorts = builder.load(_address(builder, data, offset), align=2)
+    bits = builder.zext(shorts, ir.VectorType(ir.IntType(32), LANES))
+    return builder.bitcast(builder.shl(bits, bits.type([SHORT_SHIFT] * LANES)), ir.VectorType(ir.FloatType(), LANES))
 
 
 @_instruction(lambda *_: types.void)
