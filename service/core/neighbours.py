@@ -12,7 +12,8 @@ from service.core.kernels.tree import (
     Tree,
     fill_manhattan_table,
     find_neighbours,
-    link_within,
+    link_across,
+    link_half,
     split_nodes,
     weigh_neighbourhoods,
 )
@@ -29,7 +30,7 @@ def _doubles(rows: Floats) -> Doubles:
 
 
 def _spans(n: int) -> Indices:
-    levels = max(1, (n // LEAF_ROWS).bit_length())
+    levels = max(min(n, 2), (n // LEAF_ROWS).bit_length())  # two rows or more make two halves
     edges = [np.arange(2**level + 1) * n >> level for level in range(levels)]
     return np.concatenate([[[0, 0]], *(np.column_stack([cuts[:-1], cuts[1:]]) for cuts in edges)])
 
@@ -124,10 +125,13 @@ class Neighbours:
         dense[self.order] = totals >= enough
         return dense
 
-    def groups(self, radius: float) -> Indices:
+    def groups(self, radius: float, run: Run) -> Indices:
         """For the rows in `order`, the groups that steps within the radius connect, numbered from 0."""
-        parents = np.arange(len(self.order))
-        link_within(self._tree, self._reduced(radius), parents, np.zeros(len(self._tree.spans), np.intp))
+        parents, whole = np.arange(len(self.order)), np.zeros(len(self._tree.spans), np.intp)
+        reach = self._reduced(radius)
+        if len(parents) > 1:
+            run.map(lambda half: link_half(self._tree, half, reach, parents, whole), (2, 3))
+            link_across(self._tree, reach, parents, whole)
         return _numbered(parents)
 
     def _shortest_edges(self, forest: Forest, count: int, run: Run) -> tuple[Indices, Doubles]:

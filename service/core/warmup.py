@@ -67,7 +67,7 @@ def _neighbouring(precision: Precision) -> None:
     neighbours = Neighbours(rows)
     neighbours.nearest(rows, 2, Run())
     neighbours.are_dense(np.ones(len(rows)), 0.1, 2, Run())
-    neighbours.groups(0.1)
+    neighbours.groups(0.1, Run())
     neighbours.spanning_edges(np.zeros(len(rows)), Run())
     swap_medoids(distance_table(rows, rows, True, Run()), np.ones(len(rows)), np.arange(2), 1)
 

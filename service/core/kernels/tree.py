@@ -160,10 +160,10 @@ def _root(parents: Indices, i: int) -> int:
 
 @helper
 def _link_earlier(
-    tree: Tree, i: int, leaf: int, reach: float, parents: Indices, whole: Indices, stack: Indices
+    tree: Tree, i: int, reach: float, parents: Indices, whole: Indices, stack: Indices, depth: int
 ) -> None:
     """`whole` marks nodes known to lie in one group. Skipping those of row i's group keeps this linear."""
-    x, spans, depth = tree.rows[i], tree.spans, push_path(tree, leaf, stack, True)
+    x, spans = tree.rows[i], tree.spans
     while depth:
         depth -= 1
         node = stack[depth]
@@ -185,12 +185,22 @@ def _link_earlier(
 
 
 @kernel
-def link_within(tree: Tree, reach: float, parents: Indices, whole: Indices) -> None:
-    """Groups rows that chains of steps within reach connect. `parents` starts as 0..n-1 and ends as each one's root."""
-    stack = np.empty(DEPTH, np.intp)
-    for leaf in range(len(tree.spans) // 2, len(tree.spans)):
+def link_half(tree: Tree, half: int, reach: float, parents: Indices, whole: Indices) -> None:
+    """Joins the rows under node 2 or 3 that are within reach of each other. It writes nothing of the other half's."""
+    stack, count = np.empty(DEPTH, np.intp), len(tree.spans) // 4
+    others = half - 2  # the path of a leaf of the second half starts with the first
+    for leaf in range(half * count, (half + 1) * count):
         for i in range(tree.spans[leaf, 0], tree.spans[leaf, 1]):
-            _link_earlier(tree, i, leaf, reach, parents, whole, stack)
+            _link_earlier(tree, i, reach, parents, whole, stack[others:], push_path(tree, leaf, stack, True) - others)
+
+
+@kernel
+def link_across(tree: Tree, reach: float, parents: Indices, whole: Indices) -> None:
+    """Joins the second half's rows to the first's, and leaves each row's root in `parents`."""
+    stack = np.empty(DEPTH, np.intp)
+    for i in range(tree.spans[3, 0], tree.spans[3, 1]):
+        stack[0] = 2
+        _link_earlier(tree, i, reach, parents, whole, stack, 1)
     for i in range(len(parents)):
         parents[i] = _root(parents, i)
 

@@ -38,7 +38,7 @@ def _label(points: Points, tree: Neighbours, radius: float, min_samples: int, ru
     labels, cores = np.full(points.n, -1, np.int32), tree.order[is_core[tree.order]]
     if len(cores):
         core_tree = Neighbours(points.rows, tree.manhattan, cores)
-        labels[cores] = core_tree.groups(radius)
+        labels[cores] = core_tree.groups(radius, run)
         nearest = core_tree.nearest(points.rows[~is_core], 1, run, radius)[0][:, 0]
         labels[~is_core] = np.where(nearest < 0, -1, labels[nearest])
     return labels, cores
