@@ -83,19 +83,13 @@ async def _pour(start: bytes, chunks: AsyncIterator[bytes], sink: Form | BinaryI
 
 @asynccontextmanager
 async def _spooled(body: Body, start: bytes, chunks: AsyncIterator[bytes], blobs: Blobs) -> AsyncIterator[Body]:
-    if is_form(body.content_type) and not body.gzipped:
-        form = Form(body.content_type, blobs.drafts)
-        try:
-            await _pour(start, chunks, form)
-            yield body.of_form(form)
-        finally:
-            await asyncio.to_thread(form.close)
-        return
+    """Of a form, only its file goes to disk."""
     with blobs.draft("body", "") as path:
         try:
             with path.open("wb") as file:
-                await _pour(start, chunks, file)
-            yield replace(body, content=path)
+                form = Form(body.content_type, file) if is_form(body.content_type) and not body.gzipped else None
+                await _pour(start, chunks, form or file)
+            yield body.of_form(form, path) if form else replace(body, content=path)
         finally:
             await remove(path)
 

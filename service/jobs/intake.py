@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
+from io import BytesIO
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -42,14 +43,13 @@ class Body:
         content = gunzip(content, self.max_bytes) if self.gzipped else content
         if not is_form(self.content_type):
             return content, self.content_type.partition(";")[0].strip().lower(), self.query
-        form = Form(self.content_type)
+        form = Form(self.content_type, file := BytesIO())
         form.writelines([content])
-        return self.of_form(form).opened()
+        return self.of_form(form, file.getvalue()).opened()
 
-    def of_form(self, form: Form) -> "Body":
+    def of_form(self, form: Form, file: bytes | Path) -> "Body":
         """Browsers guess a file's type from its name; its content knows better."""
-        content, fields = form.parts()
-        return replace(self, content=content, content_type="", gzipped=False, query=self.query + fields)
+        return replace(self, content=file, content_type="", gzipped=False, query=self.query + form.fields())
 
 
 @dataclass(frozen=True)

@@ -224,6 +224,14 @@ def test_a_large_form_leaves_no_file_whether_whole_or_broken(server):
     assert server.blobs() == before
 
 
+def test_a_form_takes_long_options_up_to_a_limit(server):
+    rows = b"x\n" + b"1\n9\n" * 150_000
+    assert server.fit(rows, k=1, weights=json.dumps([3.0, 1.0] * 150_000))["clusters"][0]["center"] == [
+        pytest.approx(3)
+    ]
+    problem(server.send("/models", rows, name="x" * (2**26 + 1)), 413, "body_too_large")
+
+
 def test_a_sheet_can_be_named(server):
     assert server.fit(FILES["xlsx"], sheet="about", k=2)["n_rows"] == 2
     assert "'Data'" in problem(server.send("/models", FILES["xlsx"], sheet="Other"), 422, "unknown_sheet")
