@@ -81,6 +81,11 @@ def holds_codes(text: pl.Series) -> bool:
     return bool(text.str.contains(_CODE).any()) and not text.str.contains(r"\d[.,]\d").any()
 
 
+def is_prose(text: pl.Series) -> pl.Series:
+    """Four words or more."""
+    return text.str.contains(r"\s.*\s.*\s")
+
+
 def looks_dated(text: pl.Series) -> bool:
     return _share(without(probe(text), NO_NUMBER).drop_nulls().str.contains(_DATE)) >= 0.8
 

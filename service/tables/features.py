@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 from service.core.arrays import Doubles, Floats
 from service.core.run import Run
 from service.errors import InvalidInputError, Notice, listed, notice, quoted
-from service.tables.cells import holds_codes, looks_numeric
+from service.tables.cells import holds_codes, is_prose, looks_numeric
 from service.tables.encoding import Feature, read_levels, read_numbers, without_codes
 from service.tables.missing_codes import find_codes
 from service.tables.recipe import Recipe
@@ -56,7 +56,7 @@ def _named_kind(column: pl.Series, kind: Kind) -> Kind:
 def _reason(column: pl.Series, kind: Kind) -> str:
     if kind == "text":
         head = column.head(PROBE_ROWS)
-        repeats = MOST_LEVELS < head.n_unique() <= len(head) / 4 and not head.str.contains(r"\s.*\s.*\s").any()
+        repeats = MOST_LEVELS < head.n_unique() <= len(head) / 4 and not is_prose(head).any()
         return f"over {MOST_LEVELS} levels" if repeats else "free text"
     varies = kind == "constant" and column.dtype == pl.String and len(read_levels(column.drop_nulls(), ())) > 1
     return "nearly constant" if varies else kind
@@ -121,7 +121,8 @@ def choose_features(table: Table, recipe: Recipe, weights: Floats, run: Run) -> 
     frame, named, markers, run = table.frame, recipe.features, recipe.markers, run.for_rows(len(table))
     reasons = dict(recipe.roles)
     others = [column for column in frame if column.name not in reasons]
-    judged = run.map(lambda column: kind_of(column, is_first=column.name == frame[:, 0].name), others)
+    first = frame.columns[0]
+    judged = run.map(lambda column: kind_of(column, is_first=column.name == first), others)
     kinds = {column.name: kind for column, kind in zip(others, judged, strict=True)}
     used = _used(frame, kinds, named)
     for name in kinds.keys() - used.keys():

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from service.core.arrays import Doubles, Indices
-from service.tables.cells import BLANKS, holds_codes, looks_dated, looks_numeric, without
+from service.tables.cells import BLANKS, holds_codes, is_prose, looks_dated, looks_numeric, without
 from service.tables.names import names_a_code, names_a_date, names_a_key, names_a_measure, names_an_event, words_of
 from service.tables.rows import ROW_NAMES
 
@@ -116,7 +116,7 @@ def _text_kind(column: pl.Series) -> Kind:
         return "identifier"
     if (levels <= MOST_LEVELS and 2 * levels <= n) or levels <= min(FEW_LEVELS, n - 1):
         return "category"
-    is_short = sample.str.contains(r"\s.*\s.*\s").sum() < 0.2 * len(sample)
+    is_short = is_prose(sample).sum() < 0.2 * len(sample)
     return "identifier" if is_named_code or holds_codes(column) or (levels >= NEARLY_ALL * n and is_short) else "text"
 
 

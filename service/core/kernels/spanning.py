@@ -9,7 +9,7 @@ import numpy as np
 
 from service.core.arrays import Doubles, Indices
 from service.core.kernels.compiler import helper, kernel
-from service.core.kernels.tree import DEPTH, Tree, push_path, reduced, to_box
+from service.core.kernels.tree import DEPTH, Tree, push_children, push_path, reduced, to_box
 
 
 class Forest(NamedTuple):
@@ -30,9 +30,7 @@ def _shortest_from(tree: Tree, forest: Forest, i: int, leaf: int, bound: float, 
         if forest.node_parts[node] == part or forest.node_cores[node] >= bound or to_box(x, tree, node) >= bound:
             continue
         if node < len(tree.spans) // 2:
-            nearer = 2 * node + (to_box(x, tree, 2 * node + 1) < to_box(x, tree, 2 * node))
-            stack[depth], stack[depth + 1] = nearer ^ 1, nearer
-            depth += 2
+            depth = push_children(x, tree, node, stack, depth)
             continue
         for j in range(tree.spans[node, 0], tree.spans[node, 1]):
             if forest.parts[j] != part and forest.cores[j] < bound:

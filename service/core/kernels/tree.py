@@ -76,6 +76,14 @@ def split_nodes(rows: Doubles, order: Indices, children: Indices) -> None:
         _split(rows, order, first, end - 1, middle, axis)
 
 
+@inline
+def push_children(x: Doubles, tree: Tree, node: int, stack: Indices, depth: int) -> int:
+    """Stacks the child that is nearer to x on top of the other. Returns the depth."""
+    nearer = 2 * node + (to_box(x, tree, 2 * node + 1) < to_box(x, tree, 2 * node))
+    stack[depth], stack[depth + 1] = nearer ^ 1, nearer
+    return depth + 2
+
+
 @helper
 def _neighbours(x: Doubles, tree: Tree, found: Indices, lengths: Doubles, stack: Indices) -> None:
     leaves, depth, last = len(tree.spans) // 2, 1, len(found) - 1
@@ -86,9 +94,7 @@ def _neighbours(x: Doubles, tree: Tree, found: Indices, lengths: Doubles, stack:
         if not to_box(x, tree, node) < lengths[last]:
             continue
         if node < leaves:
-            nearer = 2 * node + (to_box(x, tree, 2 * node + 1) < to_box(x, tree, 2 * node))
-            stack[depth], stack[depth + 1] = nearer ^ 1, nearer
-            depth += 2
+            depth = push_children(x, tree, node, stack, depth)
             continue
         for i in range(tree.spans[node, 0], tree.spans[node, 1]):
             length, at = reduced(x, tree.rows[i], tree.manhattan), last

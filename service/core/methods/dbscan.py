@@ -50,11 +50,11 @@ def _knee_radius(points: Points, tree: Neighbours, min_samples: int, rng: np.ran
     return _knee(tree.nearest(probe, count, run)[1][:, -1])
 
 
-def _steady_factor(points: Points, min_samples: int, manhattan: bool, rng: np.random.Generator, run: Run) -> float:
+def _steady_factor(points: Points, tree: Neighbours, min_samples: int, rng: np.random.Generator, run: Run) -> float:
     """At the knee, shapes are often still in pieces. How much wider a radius first leaves the clusters as they were."""
     if points.n > TRIAL_ROWS:
         points = points.part(rng.choice(points.n, TRIAL_ROWS, replace=False))
-    tree = Neighbours(points.rows, manhattan)
+        tree = Neighbours(points.rows, tree.manhattan)
     knee, before, steady = _knee_radius(points, tree, min_samples, rng, run), 0, []
     for factor in FACTORS:
         labels = _label(points, tree, factor * knee, min_samples, run)[0]
@@ -71,7 +71,7 @@ def dbscan(points: Points, spec: Spec, rng: np.random.Generator, run: Run) -> Fo
     tree = Neighbours(points.rows, spec.metric == "manhattan", run=run)
     min_samples, eps = spec.min_samples or default_min_samples(points), spec.eps
     if eps is None:
-        factor = _steady_factor(points, min_samples, tree.manhattan, rng, run.stage(0, 0))
+        factor = _steady_factor(points, tree, min_samples, rng, run.stage(0, 0))
         eps = float(from_chord(np.array(factor * _knee_radius(points, tree, min_samples, rng, run)), spec.metric))
     radius = to_chord(eps, spec.metric)
     labels, cores = _label(points, tree, radius, min_samples, run)

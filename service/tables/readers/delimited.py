@@ -5,7 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice, repeat
+from itertools import chain, islice
 
 import polars as pl
 
@@ -13,7 +13,7 @@ from service.errors import InvalidInputError, Notice, UnreadableError, notice, q
 from service.tables.cells import is_number, looks_grouped, marks_shown
 from service.tables.names import names_a_code
 from service.tables.readers.grid import rows_of_grid
-from service.tables.readers.layout import HEAD_ROWS, Layout, find_layout
+from service.tables.readers.layout import HEAD_ROWS, Layout, find_layout, padded
 from service.tables.readers.text import as_utf8
 from service.tables.readers.upload import Hints, Upload
 from service.tables.rows import DecimalMark, settled
@@ -139,7 +139,7 @@ def _parse_leniently(content: bytes, delimiter: str, skip_lines: int, width: int
                 raise UnreadableError(
                     "invalid_csv", f"A quote that opens before line {line} is never closed. Close it, or double it."
                 )
-            rows.append([*cells, *[""] * width][:width])
+            rows.append(padded(cells, width))
     return pl.DataFrame(rows, schema={f"column_{j}": pl.String for j in range(width)}, orient="row")
 
 
@@ -181,8 +181,8 @@ def read_delimited(content: bytes, hints: Hints) -> Upload:
     columns = [[row[j] for row in body if j < len(row) and row[j]] for j in range(width)]
     marks = marks_shown(pl.Series(list(chain.from_iterable(columns)), dtype=pl.String))
     dots_are_decimal = hints.decimal == "." if hints.decimal else _dots_are_decimal(columns, marks, delimiter)
-    names = chain(layout.names or [], repeat(""))
-    types = [_plain_type(name, cells, dots_are_decimal) for name, cells in zip(names, columns, strict=False)]
+    names = padded(layout.names or [], width)
+    types = [_plain_type(name, cells, dots_are_decimal) for name, cells in zip(names, columns, strict=True)]
     skip_lines = head[layout.first_row - 1][1] if layout.first_row else 0
     frame = _parse_somehow(content, delimiter, skip_lines, types, pl.Float64 if dots_are_decimal else pl.String)
     if pl.String in frame.dtypes and b'"' in content:

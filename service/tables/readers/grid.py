@@ -9,7 +9,7 @@ import polars as pl
 from service.errors import Notice, notice, quoted
 from service.tables.cells import is_number, to_numbers
 from service.tables.columns import typed_table
-from service.tables.readers.layout import Layout
+from service.tables.readers.layout import Layout, padded
 from service.tables.rows import Decimal, DecimalMark, Rows, Table, require_size
 
 MOST_FOOTER_ROWS = 10
@@ -61,12 +61,11 @@ def _drop_non_data(frame: pl.DataFrame, notices: list[Notice]) -> pl.DataFrame:
     unwanted = {"blank": blank}
     if frame.dtypes[0] == pl.String:
         unwanted["subtotal"] = frame[:, 0].str.contains(_SUBTOTAL).fill_null(value=False)
-    for kind, rows in unwanted.items():
-        if rows.any():
-            message = f"Skipped {rows.sum()} {kind} row(s); the others are counted without them."
-            notices.append(notice("rows_skipped", message))
-    dropped = [rows for rows in unwanted.values() if rows.any()]
-    return frame.filter(~pl.any_horizontal(dropped)) if dropped else frame
+    dropped = {kind: rows for kind, rows in unwanted.items() if rows.any()}
+    for kind, rows in dropped.items():
+        message = f"Skipped {rows.sum()} {kind} row(s); the others are counted without them."
+        notices.append(notice("rows_skipped", message))
+    return frame.filter(~pl.any_horizontal(dropped.values())) if dropped else frame
 
 
 def _without_sums(table: Table) -> Table:
@@ -88,7 +87,7 @@ def rows_of_grid(frame: pl.DataFrame, layout: Layout, decimal: Decimal, shown: I
     notices = list(layout.notices)
     frame = _drop_non_data(frame, notices)
     require_size(frame.height, frame.width)
-    named = zip(frame, [*(layout.names or []), *[""] * frame.width], strict=False)
+    named = zip(frame, padded(layout.names or [], frame.width), strict=True)
     columns = [column.alias(name) for column, name in named if name or not _is_blank(column).all()]
     if layout.names is not None:
         return _without_sums(typed_table(columns, decimal, shown, notices))

@@ -42,7 +42,7 @@ def _counts_up(cells: Sequence[str]) -> bool:
     return (numbers[0] == 0 and steps == {1}) or (numbers[0] >= 1900 and numbers[-1] <= 2100 and min(steps) > 0)
 
 
-def _padded(row: Sequence[str], width: int) -> list[str]:
+def padded(row: Sequence[str], width: int) -> list[str]:
     return [*row, *[""] * width][:width]
 
 
@@ -57,7 +57,7 @@ class _Head:
         self.rows = [rows[at] for at in self.full]
         self.width = max(map(_span, self.rows))
         require_size(1, self.width)
-        cells = pl.Series([cell for row in self.rows for cell in _padded(row, self.width)], dtype=pl.String)
+        cells = pl.Series([cell for row in self.rows for cell in padded(row, self.width)], dtype=pl.String)
         self.numbers = is_number(cells).to_numpy().reshape(-1, self.width)
         self.words = ~self.numbers & ~cells.str.to_lowercase().is_in(NO_NUMBER).to_numpy().reshape(-1, self.width)
         body = slice(len(self.full) // 2, None)
@@ -129,4 +129,4 @@ def find_layout(rows: Grid) -> Layout:
         notices.append(
             notice("rows_skipped", f"Skipped {skipped} row(s) of units or notes below the header ({cells}).")
         )
-    return Layout(_padded(rows[start], width), start, start + 1 + skipped, width, notices)
+    return Layout(padded(rows[start], width), start, start + 1 + skipped, width, notices)
