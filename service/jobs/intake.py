@@ -9,11 +9,13 @@ from io import BytesIO
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 from pydantic import BaseModel
 
+from service.core.arrays import Floats
 from service.core.run import Run
 from service.errors import InvalidInputError, quoted
-from service.jobs.options import FileOptions
+from service.jobs.options import DriftOptions, FileOptions, PredictOptions
 from service.jobs.validation import from_text, validated
 from service.storage.blobs import Blobs
 from service.storage.row_files import StoredRows, read_file, record_of, stacked, write_draft
@@ -118,6 +120,20 @@ def options_from(pairs: Pairs, model: type[BaseModel]) -> dict[str, Any]:
     }
 
 
+def _check_matrix(matrix: Floats, options: FileOptions) -> None:
+    """Refuses numbers that cannot be clustered. A missing one passes if an option or a model may deal with it."""
+    missing = vars(options).get("missing")
+    if missing in ("impute", "drop"):
+        return
+    try:
+        require_finite(matrix)
+    except InvalidInputError:
+        inherits_missing = missing is None and vars(options).get("previous_model")
+        if not (inherits_missing or isinstance(options, PredictOptions | DriftOptions)):
+            raise
+        require_finite(np.where(np.isnan(matrix), 0, matrix))
+
+
 def read_body(body: Body, model: type[Options]) -> tuple[Options, Rows | None]:
     content, media_type, pairs = body.opened()
     values, hints = {}, Hints(body.max_bytes)
@@ -136,9 +152,8 @@ def read_body(body: Body, model: type[Options]) -> tuple[Options, Rows | None]:
         raise InvalidInputError("invalid_data", "Send rows or a dataset_id, not both.")
     if not has_dataset and rows is None:
         raise InvalidInputError("no_rows", "The request has no rows. Send data, a file or a dataset_id.")
-    fills_gaps = vars(options).get("missing") in ("impute", "drop")
-    if rows is not None and not isinstance(rows, Table) and not fills_gaps:
-        require_finite(rows)
+    if rows is not None and not isinstance(rows, Table):
+        _check_matrix(rows, options)
     return options, rows
 
 
