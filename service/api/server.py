@@ -10,6 +10,7 @@ import uvicorn
 
 from service import startup
 from service.api.app import serving_app
+from service.api.protocol import Http11Protocol
 from service.api.services import Services
 from service.core.warmup import PREDICTING, warm_up
 from service.jobs.crew import Crew
@@ -26,6 +27,7 @@ class _Server(uvicorn.Server):
     def __init__(self, services: Services, keys: dict[str, str]) -> None:
         config = uvicorn.Config(
             serving_app(services, keys),
+            http=Http11Protocol,
             lifespan="off",
             ws="none",
             log_config=None,
