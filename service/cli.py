@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,6 +13,7 @@ from service.terminal import commands
 
 if TYPE_CHECKING:
     from service.settings import Settings
+    from service.storage.copying import Report
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -80,26 +82,25 @@ def key(data_dir: DataDir = None) -> None:
     typer.echo(path.read_text().strip())
 
 
-def _copy(source: "Settings", target: "Settings", *, beside_server: bool) -> None:
-    from service.storage.copying import copy_store
-    from service.storage.store import open_store
+def _print_report(report: "Report") -> None:
+    """Says what was copied, and fails if anything was not."""
 
-    with (
-        open_store(source, beside_server=True),
-        open_store(source, beside_server=beside_server) as old,
-        open_store(target) as new,
-    ):
-        copied = copy_store(old, new)
-    typer.echo(f"Copied {', '.join(f'{count} {table}' for table, count in copied.items()) or 'nothing new'}.")
+    def counted(counts: Mapping[str, int]) -> str:
+        return ", ".join(f"{count} {table}" for table, count in counts.items())
+
+    typer.echo(f"Copied {counted(report.merged.added) or 'nothing new'}.")
+    if report.merged.updated:
+        typer.echo(f"Updated {counted(report.merged.updated)}.")
+    if report.failures:
+        sys.exit("\n  ".join(["clusterd: These were not copied; everything else was.", *report.failures]))
 
 
 @app.command()
 def backup(to: Annotated[Path, typer.Argument(help="A new folder.")], data_dir: DataDir = None) -> None:
     """Copy everything, even while it is being served, into a folder that `serve --data-dir` or `migrate` takes."""
-    source = _settings(data_dir=data_dir)
-    if to.exists() and any(to.iterdir()):
-        raise InvalidInputError("invalid_setting", f"{to} is not empty. Name a new folder.")
-    _copy(source, source.embedded_in(to), beside_server=True)
+    from service.storage.backups import back_up
+
+    _print_report(back_up(_settings(data_dir=data_dir), to))
 
 
 @app.command()
@@ -110,7 +111,14 @@ def migrate(data_dir: DataDir = None) -> None:
         raise InvalidInputError(
             "invalid_setting", "Set CLUSTERD_DATABASE_URL and CLUSTERD_BLOB_URL to where the data should go."
         )
-    _copy(target.embedded_in(target.data_dir), target, beside_server=False)
+    from service.storage.copying import copy_store
+    from service.storage.store import open_store
+
+    source = target.embedded_in(target.data_dir)
+    # The first opening refuses a folder without data, and the second one that a server is using.
+    with open_store(source, beside_server=True), open_store(source) as old, open_store(target) as new:
+        report = copy_store(old, new)
+    _print_report(report)
 
 
 @app.command()
@@ -126,3 +134,5 @@ def main() -> None:
         app()
     except ClusterdError as error:
         sys.exit(f"clusterd: {error.detail}")
+    except OSError as error:  # such as a full disk, or a folder that may not be written
+        sys.exit(f"clusterd: {error}")

@@ -7,6 +7,7 @@ from collections import OrderedDict
 
 from service.insight.model import Model
 from service.storage.artifacts import ArtifactRef, load_model
+from service.storage.blobs import DamagedFileError
 from service.storage.results import ModelHead
 from service.storage.store import Store
 
@@ -48,7 +49,10 @@ class ModelCache:
         return await asyncio.to_thread(self._load, head.artifact)
 
     def _load(self, ref: ArtifactRef) -> Model:
-        model = load_model(self._store.blobs, ref)
+        try:
+            model = load_model(self._store.blobs, ref)
+        except DamagedFileError as error:
+            raise self._store.diagnose(error) from None
         with self._lock:
             self._bytes += 0 if ref in self._models else ref.size + BYTES_PER_MODEL
             self._models[ref] = model

@@ -11,6 +11,8 @@ from starlette.responses import JSONResponse
 from typing_extensions import TypedDict
 
 from service import errors
+from service.api.services import services_of
+from service.storage.blobs import DamagedFileError
 
 MEDIA_TYPE = "application/problem+json"
 
@@ -35,6 +37,7 @@ STATUS: dict[type[errors.ClusterdError], int] = {
     errors.InvalidInputError: 422,
     errors.BusyError: 429,
     errors.InternalError: 500,
+    DamagedFileError: 500,
     errors.UnavailableError: 503,
     errors.DiskFullError: 507,
 }
@@ -73,6 +76,11 @@ def install(app: FastAPI) -> None:
     @app.exception_handler(errors.ClusterdError)
     async def ours(_: Request, error: errors.ClusterdError) -> JSONResponse:
         return response_of(error)
+
+    @app.exception_handler(DamagedFileError)
+    def damaged_or_deleted(request: Request, error: DamagedFileError) -> JSONResponse:
+        """Not a coroutine, so that it asks the database from a thread."""
+        return response_of(services_of(request).store.diagnose(error))
 
     @app.exception_handler(RequestValidationError)
     async def bad_parameter(_: Request, error: RequestValidationError) -> JSONResponse:

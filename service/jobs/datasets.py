@@ -34,4 +34,5 @@ def joined(whole: StoredRows, part: StoredRows) -> StoredRows:
         named=whole["named"],
         decimal=settled(whole["decimal"], part["decimal"]),
         notices=whole["notices"] + [notice for notice in part["notices"] if notice not in whole["notices"]],
+        checksums=whole.get("checksums", {}) | part.get("checksums", {}),
     )

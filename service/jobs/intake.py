@@ -18,7 +18,8 @@ from service.errors import InvalidInputError, quoted
 from service.jobs.options import DriftOptions, FileOptions, PredictOptions
 from service.jobs.validation import from_text, validated
 from service.storage.blobs import Blobs
-from service.storage.row_files import StoredRows, read_file, record_of, stacked, write_draft
+from service.storage.checksums import checksum_of
+from service.storage.row_files import StoredRows, checksum_for, read_file, record_of, stacked, write_draft
 from service.tables.readers.form import Form, is_form
 from service.tables.readers.formats import gunzip, read
 from service.tables.readers.upload import Hints
@@ -77,8 +78,10 @@ class Source:
     def load(self, blobs: Blobs) -> Rows:
         if self.rows is not None:
             return self.rows
-        files = [nullcontext(self.draft)] if self.draft else map(blobs.local, self.stored["keys"])
-        return stacked(list(map(read_file, files)), self.stored)
+        if self.draft:
+            return stacked([read_file(nullcontext(self.draft))], self.stored)
+        parts = [read_file(blobs.local(key), key, checksum_for(self.stored, key)) for key in self.stored["keys"]]
+        return stacked(parts, self.stored)
 
     def drafted(self, blobs: Blobs) -> "Source":
         """In a file, where another process can get at the rows without a copy."""
@@ -98,7 +101,9 @@ class Source:
         with self.in_file(blobs) as source:
             if source.draft is None:
                 return self.stored
-            return {**self.stored, "keys": [blobs.keep(source.draft, durably=durably)]}
+            checksum = checksum_of(source.draft)
+            key = blobs.keep(source.draft, durably=durably)
+            return {**self.stored, "keys": [key], "checksums": {key: checksum}}
 
     def digest(self) -> str:
         """Of a draft's rows, however they were sent; a dataset is known by its id."""

@@ -48,6 +48,8 @@ class Pool:
     def start(self) -> None:
         for thread in self._threads:
             thread.start()
+        # Not joined: a large file would hold up the exit, and the next start takes up what is left.
+        threading.Thread(target=self._add_checksums, daemon=True).start()
 
     def wake(self, lane: Lane) -> None:
         """Tells the first idle worker of a lane that a job has come."""
@@ -117,7 +119,7 @@ class Pool:
         except ClusterdError as error:
             if error.code in ("database_unavailable", "storage_unavailable"):
                 return "postponed", None  # its lease will lapse, and it will be claimed again
-            return self._fail(claim, error), None
+            return self._fail(claim, self._store.diagnose(error)), None
         try:
             recorded = self._finish(claim, result)
         except OSError as error:  # no room for the result's row; deleting its file makes room to say so
@@ -150,6 +152,12 @@ class Pool:
             return time.monotonic() < self._give_up_at and self._store.queue.heartbeat(claim, progress)
         except (UnavailableError, OSError):
             return True  # the work is still good, and fencing protects the result
+
+    def _add_checksums(self) -> None:
+        try:
+            self._store.add_checksums(self._closing)
+        except Exception:
+            log.exception("Some datasets could not be given checksums; the next start will try again.")
 
     def _keep_house(self) -> None:
         next_sweep = time.monotonic()

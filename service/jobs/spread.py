@@ -28,7 +28,7 @@ from service.errors import InvalidInputError, TooLargeError, UnavailableError, n
 from service.insight.model import Model
 from service.jobs.parts import Labelled, Part, get_ready
 from service.storage.blobs import Blobs
-from service.storage.row_files import StoredRows, stacked
+from service.storage.row_files import StoredRows, parts_of, stacked
 from service.tables.gaps import without_fills
 from service.tables.preparation import Preparation
 from service.tables.recipe import Recipe
@@ -48,11 +48,7 @@ class Spread:
         self._client = client
         self._run = run
         self.n = sum(stored["sizes"])
-        files = enumerate(zip(stored["keys"], stored["sizes"], strict=True))
-        self._parts = [
-            Part(blobs, {**stored, "keys": [key], "sizes": [n]}, (seed, at), recipe.weight_column)
-            for at, (key, n) in files
-        ]
+        self._parts = [Part(blobs, part, (seed, at), recipe.weight_column) for at, part in enumerate(parts_of(stored))]
         self._share = min(SAMPLE_ROWS, SAMPLE_CELLS / len(stored["columns"])) / self.n
         drawn = self._each(Part.draw, self._share)
         starts = np.cumsum([0, *stored["sizes"]])

@@ -2,13 +2,14 @@
 
 import hashlib
 import io
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import joblib
 
 from service.errors import InternalError
 from service.insight.model import Model
-from service.storage.blobs import Blobs
+from service.storage.blobs import Blobs, DamagedFileError
 
 FORMAT_VERSION = 1
 HEADER = {"format": "clusterd-model", "version": FORMAT_VERSION}
@@ -33,18 +34,29 @@ def save(blobs: Blobs, content: dict[str, Any]) -> ArtifactRef:
         return ArtifactRef(blobs.keep(draft), hashlib.sha256(data).hexdigest(), len(data))
 
 
+def _check(ref: ArtifactRef, sha256: str) -> None:
+    if sha256 != ref.sha256:
+        raise DamagedFileError(
+            "artifact_damaged",
+            f"The model's artifact, {ref.key}, is damaged or missing. "
+            "Restore it from a backup, or fit the model again.",
+            ref.key,
+        )
+
+
+def check_file(ref: ArtifactRef, path: Path) -> None:
+    """Refuses a copy that does not match the artifact's digest."""
+    with path.open("rb") as file:
+        _check(ref, hashlib.file_digest(file, "sha256").hexdigest())
+
+
 def load(blobs: Blobs, ref: ArtifactRef) -> dict[str, Any]:
     """Unpickles only the very bytes that match the database's digest."""
     try:
         data = blobs.read(ref.key)
     except FileNotFoundError:
         data = b""
-    if hashlib.sha256(data).hexdigest() != ref.sha256:
-        raise InternalError(
-            "artifact_damaged",
-            f"The model's artifact, {ref.key}, is damaged or missing. "
-            "Restore it from a backup, or fit the model again.",
-        )
+    _check(ref, hashlib.sha256(data).hexdigest())
     content: dict[str, Any] = joblib.load(io.BytesIO(data))
     if content.pop("version") > FORMAT_VERSION:
         raise InternalError("artifact_too_new", "A later version of clusterd wrote this model. Upgrade this server.")

@@ -7,11 +7,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from service.errors import InternalError
 from service.settings import Settings
 from service.storage.ids import new_id
 
 
-def _sync(path: Path) -> None:
+class DamagedFileError(InternalError):
+    """A stored file is missing, or is not what was written. `Store.diagnose` tells whether it was only deleted."""
+
+    def __init__(self, code: str, detail: str, key: str = "") -> None:
+        super().__init__(code, detail)
+        self.key = key
+
+
+def sync(path: Path) -> None:
+    """Waits until a file, or a folder's list of files, is on the disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -57,10 +67,10 @@ class Blobs:
     def keep(self, draft: Path, *, durably: bool = True) -> str:
         """Returns the key. A file not kept `durably` outlives any process, but may not outlive a power cut."""
         if durably:
-            _sync(draft)
+            sync(draft)
         draft.rename(Path(self.location, draft.name))
         if durably:
-            _sync(Path(self.location))
+            sync(Path(self.location))
         return draft.name
 
     def read(self, key: str) -> bytes:

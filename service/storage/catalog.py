@@ -16,7 +16,7 @@ from service.storage.results import ModelHead, NewModel, Result
 from service.storage.row_files import StoredRows
 from service.storage.schema import aliases, datasets, jobs, models, selections
 
-_ARTIFACT = models.c.artifact_key, models.c.artifact_sha256, models.c.artifact_size
+ARTIFACT_COLUMNS = models.c.artifact_key, models.c.artifact_sha256, models.c.artifact_size
 # Built once: building a statement takes longer than running it.
 _TARGET = sa.select(aliases.c.model_id).where(
     aliases.c.tenant == sa.bindparam("owner"), aliases.c.name == sa.bindparam("named")
@@ -24,7 +24,7 @@ _TARGET = sa.select(aliases.c.model_id).where(
 _IS_MODEL = (models.c.tenant == sa.bindparam("owner")) & (
     models.c.id == sa.func.coalesce(_TARGET.scalar_subquery(), sa.bindparam("named"))
 )
-_HEAD = sa.select(models.c.id, *_ARTIFACT, models.c.label_keys, models.c.cluster_names).where(_IS_MODEL)
+_HEAD = sa.select(models.c.id, *ARTIFACT_COLUMNS, models.c.label_keys, models.c.cluster_names).where(_IS_MODEL)
 _DOCUMENT = sa.select(models.c.id, models.c.document).where(_IS_MODEL)
 
 
@@ -44,7 +44,7 @@ def insert_result(connection: sa.Connection, tenant: str, result: Result) -> Non
             "label_keys": list(result.label_keys),
             "cluster_names": list(result.cluster_names.items()),
         }
-        values |= {column.name: value for column, value in zip(_ARTIFACT, result.artifact, strict=True)}
+        values |= {column.name: value for column, value in zip(ARTIFACT_COLUMNS, result.artifact, strict=True)}
     connection.execute((models if isinstance(result, NewModel) else selections).insert(), values)
 
 

@@ -1,66 +1,154 @@
-"""Copies everything from one store into another: a backup, a restore, or a move to PostgreSQL and S3."""
+"""Copies one moment of a store into another: a backup, a restore, or a move to PostgreSQL and S3.
+
+Files go first, each checked as it arrives, and then all rows at once. A server deletes files meanwhile, as jobs end
+and models go. If the snapshot named one of those, a later snapshot is taken, which needs only the files that are new.
+"""
 
 import shutil
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from functools import cache, partial
+from pathlib import Path
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from service.errors import ConflictError, InternalError, quoted
+from service.errors import InternalError, explained
+from service.storage import artifacts
+from service.storage.artifacts import ArtifactRef
+from service.storage.blobs import Blobs, DamagedFileError
 from service.storage.catalog import keys_of
-from service.storage.database import Database
+from service.storage.merging import Merged, merge_rows
 from service.storage.queries import Record
-from service.storage.schema import aliases, datasets, jobs, models, selections
-from service.storage.store import Store
+from service.storage.row_files import checksum_for, read_file
+from service.storage.schema import datasets, jobs, models
+from service.storage.store import Store, file_owners
 
-# Each before those that refer to it.
-TABLES = datasets, models, selections, aliases, jobs
-
-
-def _snapshot(database: Database) -> Iterator[tuple[sa.Table, Record]]:
-    with database.reading() as connection:
-        connection.exec_driver_sql(
-            "BEGIN" if database.is_embedded else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
-        )
-        for table in TABLES:
-            for record in connection.execute(table.select().execution_options(yield_per=50)):
-                yield table, record
+# A busy server can outrun any number of snapshots, so after these its writes wait while the last few files are copied.
+FREE_SNAPSHOTS = 3
+NOUNS = {datasets: "dataset", jobs: "job", models: "model"}
 
 
-def _is_present(target: Store, table: sa.Table, record: Record) -> bool:
-    same_key = sa.and_(*(column == record._mapping[column] for column in table.primary_key))
-    with target.database.reading() as connection:
-        present = connection.execute(table.select().where(same_key)).first()
-    if present and table is aliases and present.model_id != record.model_id:
-        detail = f"The target already has an alias {quoted(record.name)}, for another model. Delete one of the two."
-        raise ConflictError("alias_differs", detail)
-    return present is not None
+class Report(NamedTuple):
+    merged: Merged
+    failures: list[str]  # a message for each file or row that could not be copied
 
 
-def _copy_files(source: Store, target: Store, table: sa.Table, record: Record) -> bool:
-    """False if the row was deleted, or its job has ended, since the snapshot."""
-    for key in keys_of(table, record):
+class StoredFile(NamedTuple):
+    key: str
+    owner: str  # in words
+    check: Callable[[Path], object]  # raises DamagedFileError for a copy that is not sound
+
+
+def _model_files(record: Record, target: Blobs) -> Iterator[tuple[str, Callable[[Path], object]]]:
+    """The artifact comes first, because it holds the digests of the label files."""
+    artifact = ArtifactRef(record.artifact_key, record.artifact_sha256, record.artifact_size)
+    yield artifact.key, partial(artifacts.check_file, artifact)
+
+    @cache
+    def label_files() -> dict[str, ArtifactRef]:
+        files = artifacts.load_model(target, artifact).training().label_files
+        return {file[1]: ArtifactRef._make(file[1:]) for file in files}
+
+    def check_labels(key: str, path: Path) -> None:
         try:
-            with source.blobs.local(key) as path:
-                target.blobs.keep(shutil.copyfile(path, target.blobs.drafts / key))
+            label_file = label_files()[key]
+        except InternalError:  # the artifact is lost, and is reported; this file may yet be sound
+            return
+        artifacts.check_file(label_file, path)
+
+    for key in record.label_keys:
+        yield key, partial(check_labels, key)
+
+
+def _check_rows(key: str, checksum: str | None, path: Path) -> None:
+    read_file(nullcontext(path), key, checksum)
+
+
+def _files(snapshot: sa.Connection, target: Blobs) -> Iterator[StoredFile]:
+    """Jobs' files come first, since they are the first to go."""
+    for table, record in list(file_owners(snapshot)):
+        owner = f"{NOUNS[table]} {record.id}"
+        if table is models:
+            yield from (StoredFile(key, owner, check) for key, check in _model_files(record, target))
+        else:
+            for key in keys_of(table, record):
+                yield StoredFile(key, owner, partial(_check_rows, key, checksum_for(record.rows, key)))
+
+
+class _FileCopier:
+    def __init__(self, source: Store, target: Blobs) -> None:
+        self._source, self._target = source, target
+        self._tried: set[str] = set()
+        self.copied: set[str] = set()
+        self.failures: dict[str, str] = {}  # by key
+
+    @contextmanager
+    def snapshot(self) -> Iterator[sa.Connection]:
+        """A snapshot of the source, all of whose files are in the target or among the failures."""
+        database = self._source.database
+        for _ in range(FREE_SNAPSHOTS):
+            with database.snapshot() as snapshot:
+                failed = self._copy_files_of(snapshot)
+                if not failed or failed <= self._source.named_keys():  # else some were deleted, and not lost
+                    yield snapshot
+                    return
+        with database.snapshot() as snapshot:
+            # A file is deleted only after its row has changed. Writers take these tables in this order too.
+            with database.holding_writes(datasets, jobs, models):
+                self._copy_files_of(snapshot)
+            yield snapshot
+
+    def _copy_files_of(self, snapshot: sa.Connection) -> set[str]:
+        """Returns the keys of those that failed."""
+        failed = set()
+        for file in _files(snapshot, self._target):
+            if file.key not in self._tried:
+                self._tried.add(file.key)
+                self._try(file)
+            if file.key in self.failures:
+                failed.add(file.key)
+        return failed
+
+    def _try(self, file: StoredFile) -> None:
+        with suppress(FileNotFoundError, DamagedFileError), self._target.local(file.key) as present:
+            file.check(present)
+            return
+        try:
+            self._copy(file)
+        except DamagedFileError:
+            cause = "is damaged"
         except FileNotFoundError:
-            if key not in source.named_keys():
-                return False
-            detail = f"The file {key} of {record.id} is missing. Restore it, or delete that item."
-            raise InternalError("artifact_damaged", detail) from None
-    return True
+            cause = "is missing"
+        except OSError as error:
+            if explained(error):  # the disk is full, so nothing further can be saved
+                raise
+            cause = f"cannot be copied ({error.strerror})"
+        else:
+            self.copied.add(file.key)
+            return
+        self.failures[file.key] = f"The file {file.key} of {file.owner} {cause}. Restore the file, or delete that item."
+
+    def _copy(self, file: StoredFile) -> None:
+        draft = self._target.drafts / file.key
+        try:
+            with self._source.blobs.local(file.key) as path:
+                shutil.copyfile(path, draft)
+            file.check(draft)
+            self._target.keep(draft)
+        finally:
+            draft.unlink(missing_ok=True)
 
 
-def copy_store(source: Store, target: Store) -> Counter[str]:
-    """Counts the rows copied. The source may be in use; what the target has already stays, so this can be repeated."""
-    copied: Counter[str] = Counter()
-    for table, record in _snapshot(source.database):
-        if _is_present(target, table, record) or not _copy_files(source, target, table, record):
-            continue
-        values = dict(record._mapping)
-        if table is jobs and record.status == "running":
-            values["status"] = "queued"
-        with target.database.writing() as connection:
-            connection.execute(table.insert(), values)
-        copied[table.name] += 1
-    return copied
+def copy_store(source: Store, target: Store) -> Report:
+    """Copies all that it can. Both stores may be in use, and a repeat brings the target up to date.
+
+    An item whose file is lost keeps its row, so that it says what it lacks, and is whole once that file is put back.
+    """
+    files = _FileCopier(source, target.blobs)
+    with files.snapshot() as snapshot:
+        merged = merge_rows(snapshot, target.database)
+
+    named = target.named_keys()
+    target.blobs.delete({*files.copied, *merged.released_keys} - named)
+    return Report(merged, [message for key, message in files.failures.items() if key in named] + merged.conflicts)

@@ -72,6 +72,23 @@ class Database:
             yield connection
             connection.commit()
 
+    @contextmanager
+    def snapshot(self) -> Iterator[sa.Connection]:
+        """A connection that goes on seeing the database as it stood at its first query."""
+        with self.reading() as connection:
+            connection.exec_driver_sql(
+                "BEGIN" if self.is_embedded else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
+            )
+            yield connection
+
+    @contextmanager
+    def holding_writes(self, *tables: sa.Table) -> Iterator[None]:
+        """Makes every process's writes to these tables wait. Reads go on."""
+        with self.writing() as connection:
+            if not self.is_embedded:
+                connection.exec_driver_sql(f"LOCK TABLE {', '.join(table.name for table in tables)} IN SHARE MODE")
+            yield
+
     def upsert(self, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
         return sqlite.insert(table) if self.is_embedded else postgresql.insert(table)
 

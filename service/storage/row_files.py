@@ -5,10 +5,10 @@ complete columns of floats. An Arrow stream of the table follows, in which those
 """
 
 import errno
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NotRequired
 
 import numpy as np
 import polars as pl
@@ -16,7 +16,8 @@ from typing_extensions import TypedDict
 
 from service.core.arrays import Floats
 from service.errors import InternalError, InvalidInputError, Notice
-from service.storage.blobs import Blobs
+from service.storage.blobs import Blobs, DamagedFileError
+from service.storage.checksums import matches
 from service.tables.cells import holds_codes, looks_numeric, to_numbers
 from service.tables.roles import as_text
 from service.tables.rows import Decimal, Rows, Table, as_columns, column_names, name_key
@@ -32,6 +33,18 @@ class StoredRows(TypedDict):
     named: bool
     decimal: Decimal
     notices: list[Notice]
+    checksums: NotRequired[dict[str, str]]  # by key; version 0.1.0 stored none
+
+
+def checksum_for(stored: StoredRows, key: str) -> str | None:
+    return stored.get("checksums", {}).get(key)
+
+
+def parts_of(stored: StoredRows) -> Iterator[StoredRows]:
+    """A record for each of the files."""
+    for key, n in zip(stored["keys"], stored["sizes"], strict=True):
+        checksum = checksum_for(stored, key)
+        yield {**stored, "keys": [key], "sizes": [n], "checksums": {key: checksum} if checksum else {}}
 
 
 def record_of(rows: Rows) -> StoredRows:
@@ -114,12 +127,17 @@ def _read_table(path: Path, floats: np.memmap) -> Table:
     return Table(pl.DataFrame([pl.Series(c.name, next(mapped)) if c.dtype == pl.Null else c for c in frame]))
 
 
-def read_file(opened: AbstractContextManager[Path]) -> Rows:
+def read_file(opened: AbstractContextManager[Path], key: str | None = None, checksum: str | None = None) -> Rows:
+    """Reads a file, after checking it against its checksum if it has one. A draft has neither that nor a key."""
     try:
         with opened as path:
-            numbers = np.load(path, mmap_mode="r")
-            return _read_table(path, numbers) if path.suffix == ".table" else np.asarray(numbers)
-    except (OSError, ValueError, EOFError, pl.exceptions.PolarsError) as error:
+            if checksum is None or matches(path, checksum):
+                numbers = np.load(path, mmap_mode="r")
+                return _read_table(path, numbers) if path.suffix == ".table" else np.asarray(numbers)
+    except (OSError, ValueError, EOFError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         if getattr(error, "errno", None) not in (None, errno.ENOENT):  # the machine's trouble, not the file's
             raise
-        raise InternalError("rows_damaged", "The stored rows are damaged or missing. Send them again.") from None
+    if key is None:
+        raise InternalError("rows_damaged", "The server's copy of the rows is damaged or missing. Send them again.")
+    detail = f"The stored rows in {key} are damaged or missing. Send them again, or restore that file from a backup."
+    raise DamagedFileError("rows_damaged", detail, key)

@@ -62,6 +62,11 @@ aliases = Table(
     Column("updated_at", String(32), nullable=False),
 )
 
+# How each model and alias stood when `clusterd migrate` last copied it here, which tells who has changed it since.
+copied_rows = Table(
+    "copied_rows", metadata, Column("id", String(64), primary_key=True), Column("digest", String(64), nullable=False)
+)
+
 jobs = _owned(
     "jobs",
     Column("kind", String(16), nullable=False),

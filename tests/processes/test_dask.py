@@ -9,6 +9,8 @@ import pytest
 from distributed import Client
 
 from tests.harness import ASYNC, Server, eventually, ok, problem
+from tests.processes.test_access import run
+from tests.processes.test_damage import new_files, zero_a_page
 from tests.samples import blobs, csv, customers, same_partition
 from tests.services import free_ports, running
 
@@ -85,6 +87,22 @@ def test_tables_and_k_selection(cluster):
     assert labels["id"].equals(frame["customer_id"], check_names=False)
     assert same_partition(labels["cluster"], segments)
     assert ok(server.get(f"/models/{model['id']}/profile"))["clusters"][0]["share"] == pytest.approx(1 / 3)
+
+
+def test_damage_to_a_part_or_to_a_label_file_is_found(cluster, rng, tmp_path):
+    server = cluster[0]
+    with new_files(server) as parts:
+        dataset = in_parts(server, iter(rng.random((2, 3000, 3))))
+    with new_files(server) as files:
+        model = server.fit(dataset_id=dataset, k=2, engine="dask")
+    label_files = files[:-1]  # the artifact is written last
+    for path in (parts[1], *label_files):
+        zero_a_page(path)
+
+    problem(server.send("/models", None, dataset_id=dataset, k=2, engine="dask"), 500, "rows_damaged")
+    problem(server.get(f"/models/{model['id']}/labels?format=csv"), 500, "artifact_damaged")
+    backup = run("backup", tmp_path / "backup", "--data-dir", server.data_dir)
+    assert {path for path in parts + files if path.name in backup.stderr} == {parts[1], *label_files}
 
 
 def test_losing_the_scheduler_in_mid_fit_is_a_named_error(cluster, rng):

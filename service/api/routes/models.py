@@ -2,6 +2,7 @@
 
 import asyncio
 from functools import partial
+from itertools import chain, islice
 from typing import Annotated, Literal, NotRequired
 
 from fastapi import APIRouter, Query, Request, Response
@@ -102,5 +103,6 @@ async def get_labels(
     if file_format == "json":
         return json_reply(await asyncio.to_thread(lambda: to_json(labels_page(head, seen, blobs, cursor, limit))))
     n = count_rows(seen)
-    chunks = as_file(label_frames(head, seen, blobs, range(n)), n, file_format)
-    return file_reply(chunks, f"{head.id}-labels", file_format)
+    frames = label_frames(head, seen, blobs, range(n))
+    first = await asyncio.to_thread(list, islice(frames, 1))  # while a failure can still set the status
+    return file_reply(as_file(chain(first, frames), n, file_format), f"{head.id}-labels", file_format)
