@@ -7,11 +7,13 @@ import secrets
 import shutil
 import socket
 import subprocess
+import sys
 import tempfile
 
 import psutil
 import psycopg
 import pytest
+from distributed import Client
 from obstore.exceptions import BaseError
 from obstore.store import S3Store
 
@@ -41,6 +43,22 @@ def running(*command, **options):
             for member in [*process.children(recursive=True), process]:
                 with contextlib.suppress(psutil.NoSuchProcess):
                     member.kill()
+
+
+@contextlib.contextmanager
+def dask_cluster(worker_bytes="auto"):
+    """Yields a scheduler's address, and the processes of its two workers and of itself."""
+    (port,), dask = free_ports(1), [sys.executable, "-m", "dask"]
+    address = f"tcp://127.0.0.1:{port}"
+    local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    sizes = ["--nworkers", 2, "--nthreads", 1, "--memory-limit", worker_bytes]
+    with (
+        running(*dask, "scheduler", "--port", port, *local) as scheduler,
+        running(*dask, "worker", address, *sizes, *local) as workers,
+    ):
+        with Client(address, timeout=60) as client:
+            client.wait_for_workers(2, timeout=60)
+        yield address, (workers, scheduler)
 
 
 class Postgres:
