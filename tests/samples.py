@@ -23,6 +23,12 @@ def blobs(n, d, k, apart=10.0, seed=0):
     return np.array(centres)[classes] + rng.normal(size=(n, d)), classes
 
 
+def uneven(n, seed):
+    rng = np.random.default_rng(seed)
+    classes = rng.integers(3, size=n)
+    return 60 * np.eye(5)[classes] + rng.standard_t(6, (n, 5)) * np.array([0.3, 1, 3])[classes, None], classes
+
+
 def same_partition(first, second):
     pairs = np.unique(np.column_stack([first, second]), axis=0)
     return len(pairs) == len(np.unique(first)) == len(np.unique(second))

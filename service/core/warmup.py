@@ -13,6 +13,7 @@ from service.core.arrays import Points
 from service.core.assignment import squared_table, tally
 from service.core.duplicates import count_distinct
 from service.core.kernels.compiler import CACHE_FOLDER
+from service.core.kernels.measure import Measures
 from service.core.kernels.medoids import swap_medoids
 from service.core.kernels.moments import measure_columns
 from service.core.kernels.tiles import panel_of
@@ -20,6 +21,7 @@ from service.core.line import best_on_line
 from service.core.lloyd import Descent, lloyd
 from service.core.minibatch import minibatch
 from service.core.neighbours import Neighbours, distance_table
+from service.core.outliers import outlier_distances
 from service.core.rule import Rule
 from service.core.run import Run
 from service.core.search import Allowance, climb
@@ -72,6 +74,11 @@ def _neighbouring(precision: Precision) -> None:
     swap_medoids(distance_table(rows, rows, True, Run()), np.ones(len(rows)), np.arange(2), 1)
 
 
+def _measuring(precision: Precision) -> None:
+    measures = Measures(np.ones((1, 2)), np.ones(1), np.arange(2), np.ones((1, 2)), np.ones(1), np.ones(1))
+    outlier_distances(_points(precision).rows, np.zeros(64, np.int32), measures, Run())
+
+
 def _packing(precision: Precision) -> None:
     panel_of(np.eye(2), precision)
 
@@ -110,5 +117,11 @@ def warm_up(groups: Groups) -> None:
 
 # Two processes that cache one kernel at once can garble its index, so each kernel belongs to one group's lock.
 SHARED: Groups = {"shared": [_packing]}
-PREDICTING: Groups = {"passes": [_predicting, _iterating], "neighbours": [_neighbouring]}
-FITTING: Groups = {"search": [_searching], **PREDICTING, "line": [_on_a_line]}
+# Scoring anomalies fits prototypes, so a process that only predicts needs the search too.
+FITTING: Groups = {
+    "search": [_searching],
+    "passes": [_predicting, _iterating],
+    "neighbours": [_neighbouring],
+    "line": [_on_a_line, _measuring],
+}
+PREDICTING = FITTING

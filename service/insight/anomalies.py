@@ -1,96 +1,72 @@
-"""How strange a row is, beside the training rows of its own cluster."""
+"""A model's anomaly scores. Its detector is made from the rows that it keeps, when one is first asked for."""
 
 import numpy as np
 
-from service.core.arrays import Doubles, Floats, Indices, Labels
-from service.core.neighbours import Neighbours
-from service.core.run import Run
+from service.core.arrays import Doubles, Floats, Labels, Points
+from service.core.modes import find_modes
+from service.core.outliers import REACH, Calibration, Cutoffs, Detector, calibrate, outlier_distances
+from service.core.run import Run, serial_blas
 from service.insight.model import Model
 
-# Thresholds are stored for these shares of rows beyond them.
-TAILS = np.geomspace(1e-6, 0.5, 40)
-# A cluster has a threshold of its own if this many of its rows lie beyond it. Else it borrows the shape of all.
-OWN_TAIL_ROWS = 5
+# A ring or a spiral is followed closely, or the hole in it would count as normal.
+SHAPE_REACH = 0.01
+# A mode that the caller cut finely is judged as finely: by this many of its clusters' rows.
+CLUSTERS_IN_REACH = 2
 
 
-def _tree(model: Model) -> Neighbours:
-    if "tree" not in model.derived:
-        model.derived["tree"] = Neighbours(model.sample.prepared, model.rule.metric == "manhattan")
-    tree: Neighbours = model.derived["tree"]
-    return tree
+def calibration_of(model: Model, run: Run) -> Calibration:
+    """Returns the detector of a fitted model, with the outlier distances of its training rows."""
+    if "calibration" not in model.derived:
+        with serial_blas():
+            model.derived["calibration"] = _calibrate(model, run)
+    calibration: Calibration = model.derived["calibration"]
+    return calibration
 
 
-def strangeness(
-    model: Model, prepared: Floats, labels: Labels, distances: Doubles, run: Run
-) -> tuple[Indices, Doubles]:
-    """Each row's group and distance. Shapes that are not compact are one group, measured to the nearest kept row."""
-    if model.rule.prototypes is None:
-        return model.cluster_ids.searchsorted(labels), distances
-    return np.zeros(len(labels), np.intp), _tree(model).nearest(prepared, 1, run)[1][:, 0]
-
-
-def usual_strangeness(model: Model) -> tuple[Indices, Doubles]:
-    """The same for the training rows, each as if it had been left out of the fit, as a fresh row was."""
-    seen = model.training()
+def _calibrate(model: Model, run: Run) -> Calibration:
+    sample = model.sample
+    points, is_isotropic = Points.of(sample.prepared, sample.weights), model.rule.metric == "haversine"
     if model.rule.prototypes is not None:
-        to_others = _tree(model).nearest(model.sample.prepared, 2, Run())[1][:, 1]
-        return np.zeros(len(to_others), np.intp), np.nan_to_num(to_others, posinf=0)
-    labels, distances = seen.labels, seen.distances
-    if not model.follows_rule:
-        labels, distances = model.rule.apply(model.sample.prepared, Run())
-    groups = model.cluster_ids.searchsorted(labels[labels >= 0])
-    # A row pulls a mean towards itself; a fresh row also meets the mean's own error.
-    is_pulled = (model.sizes > 1) & (model.algorithm != "kmedoids")
-    pull = np.where(is_pulled, model.sizes / np.maximum(model.sizes - 1, 1), 1)
-    return groups, distances[labels >= 0] * pull[groups] ** (2 if model.rule.metric == "cosine" else 1)
+        clusters, modes = np.zeros(points.n, np.int32), np.zeros(len(model.sizes) + 1, np.int32)
+        return calibrate(points, clusters, modes, np.array([SHAPE_REACH]), run, is_isotropic=is_isotropic)
+
+    # By the rule, as a fresh row is labelled: size limits may have put a training row elsewhere.
+    clusters = model.cluster_ids.searchsorted(model.rule.apply(points.rows, run)[0]).astype(np.int32)
+    modes, is_stray = find_modes(points, clusters, model.rule.centres_by_id)
+    reaches = np.clip(CLUSTERS_IN_REACH / np.bincount(modes), SHAPE_REACH, REACH)
+    settled = np.flatnonzero(~is_stray[clusters])
+    return calibrate(points.part(settled), clusters[settled], modes, reaches, run, is_isotropic=is_isotropic)
 
 
-def _tail_quantiles(values: Doubles) -> Doubles:
-    """What a fresh value exceeds with each chance in TAILS; past the largest value, by an exponential tail."""
-    ordered, n = np.sort(values), len(values)
-    top = ordered[-max(2, n // 20) :]
-    beyond = (top - top[0]).mean() * np.maximum(0, -np.log(TAILS * (n + 1)))
-    quantiles: Doubles = np.interp((1 - TAILS) * (n + 1), np.arange(1, n + 1), ordered) + beyond
-    return quantiles
+def detector_of(model: Model, run: Run) -> Detector:
+    """Returns the detector that an imported model came with, or else that of the training rows."""
+    return model.detector or calibration_of(model, run).detector
 
 
-def thresholds(model: Model) -> Doubles:
-    """(groups, TAILS)"""
-    if model.thresholds is not None:
-        return model.thresholds
-    groups, distances = usual_strangeness(model)
-    count = len(model.sizes) if model.rule.prototypes is None else 1
-    parts = np.split(distances[np.argsort(groups, kind="stable")], np.cumsum(np.bincount(groups, minlength=count))[:-1])
-    # Identical rows have no spread to measure against; then any real distance is strange.
-    overall = float(distances.mean()) or 1e-9 * float(np.abs(model.rule.centres_by_id).max(initial=0)) or 1e-300
-    sizes, sums = np.bincount(groups, minlength=count), np.bincount(groups, distances, count)
-    has_scale = (sizes > 2) & (sums > 0)
-    scales = np.where(has_scale, sums / np.maximum(sizes, 1), overall)
-    # A fresh row has no part in its cluster's scale, so each training row is measured against the others.
-    others = (sums[groups] - distances) / np.maximum(sizes[groups] - 1, 1)
-    others = np.where(has_scale[groups], np.maximum(others, scales[groups] / 2), overall)
-    pooled = np.maximum(_tail_quantiles(distances / others), 1e-3)
-    table = scales[:, None] * pooled
-    for group, part in enumerate(parts):
-        if (own := len(part) * TAILS >= OWN_TAIL_ROWS).any():
-            table[group, own] = np.maximum(_tail_quantiles(part), 1e-3 * scales[group])[own]
-    return np.maximum.accumulate(table[:, ::-1], axis=1)[:, ::-1] * (1 + 1e-6)  # clear of a stored distance's rounding
+def has_detector(model: Model) -> bool:
+    """Whether scoring a row takes only a moment."""
+    return model.detector is not None or "calibration" in model.derived
 
 
-def thresholds_at(model: Model, contamination: float) -> Doubles:
-    """The last one asked for is remembered, since callers seldom change it."""
-    known: tuple[float, Doubles] | None = model.derived.get("cutoffs")
+def measure(model: Model, prepared: Floats, labels: Labels, distances: Doubles, run: Run) -> tuple[Labels, Doubles]:
+    """Returns each row's mode and its outlier distance."""
+    detector = detector_of(model, run)
+    modes = detector.modes.take(model.cluster_ids.searchsorted(labels))
+    if detector.measures is None:
+        return modes, distances
+    return modes, outlier_distances(prepared, modes, detector.measures, run)
+
+
+def cutoffs_at(model: Model, contamination: float, run: Run) -> Cutoffs:
+    """The last ones asked for are remembered, since callers seldom change the contamination."""
+    known: tuple[float, Cutoffs] | None = model.derived.get("cutoffs")
     if known is None or known[0] != contamination:
-        if "thresholds" not in model.derived:
-            model.derived["thresholds"] = thresholds(model)
-        cutoffs = [np.interp(np.log(contamination), np.log(TAILS), row) for row in model.derived["thresholds"]]
-        known = model.derived["cutoffs"] = contamination, np.array(cutoffs)
+        known = model.derived["cutoffs"] = contamination, detector_of(model, run).cutoffs(contamination)
     return known[1]
 
 
 def anomaly_scores(
     model: Model, prepared: Floats, labels: Labels, distances: Doubles, contamination: float, run: Run
 ) -> Doubles:
-    """A row's strangeness over its threshold: above 1 it is an anomaly."""
-    groups, strange = strangeness(model, prepared, labels, distances, run)
-    return strange / thresholds_at(model, contamination).take(groups)
+    """Returns each row's score; above 1 it is an anomaly."""
+    return cutoffs_at(model, contamination, run).scores(*measure(model, prepared, labels, distances, run))

@@ -9,10 +9,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 from typing_extensions import TypedDict
 
-from service.core.arrays import Doubles, Floats, Indices
+from service.core.arrays import Doubles, Floats, Indices, Labels
 from service.core.run import Run
 from service.errors import InvalidInputError, Notice, listed
-from service.insight.anomalies import strangeness, thresholds_at, usual_strangeness
+from service.insight.anomalies import calibration_of, cutoffs_at, measure
 from service.insight.model import Model
 from service.tables.rows import Rows
 
@@ -47,7 +47,7 @@ class ShareDrift(Test):
 
 
 class DistanceDrift(Test):
-    """`ratio` is of the mean distances, new to training. About 1% of rows like the training rows are anomalies."""
+    """`ratio` is of the mean outlier distances, new to training. Without drift, `anomaly_share` is about 1%."""
 
     ratio: float
     anomaly_share: float
@@ -130,15 +130,12 @@ def _shares(model: Model, labels: np.ndarray, judge: _Judge, run: Run) -> ShareD
     return ShareDrift(clusters=clusters, **judge.compare(expected, observed))
 
 
-def _distances(model: Model, groups: Indices, strange: Doubles, judge: _Judge) -> DistanceDrift:
-    old_groups, usual = usual_strangeness(model)
-    cutoffs = thresholds_at(model, USUAL_ANOMALIES)
-    some = slice(None, None, len(usual) // MOST_ROWS + 1)
-    old_groups = old_groups[some]
-    old, new = usual[some] / cutoffs[old_groups], strange / cutoffs[groups]
-    # Weighted to the new rows' mix of clusters, so that a shift in shares is not counted here again.
-    old_counts, new_counts = (np.bincount(side, minlength=len(cutoffs)) for side in (old_groups, groups))
-    weights = (new_counts / np.maximum(old_counts, 1))[old_groups] + 1e-12
+def _distances(model: Model, modes: Labels, distances: Doubles, judge: _Judge, run: Run) -> DistanceDrift:
+    usual, cutoffs = calibration_of(model, run), cutoffs_at(model, USUAL_ANOMALIES, run).distances
+    old, new = usual.distances / cutoffs[usual.modes], distances / cutoffs[modes]
+    # Weighted to the new rows' mix of modes, so that a shift in shares is not counted here again.
+    mix = np.bincount(modes, minlength=len(cutoffs)) / np.bincount(usual.modes, usual.weights)
+    weights = usual.weights * mix[usual.modes] + 1e-12
     weights *= weights.sum() / (weights**2).sum()
     test = judge.compare_values(old, weights, new, LARGE_DISTANCE_SHIFT)
     share = float(np.mean(new > 1))
@@ -165,7 +162,7 @@ def drift(model_id: str, model: Model, rows: Rows, run: Run) -> Drift:
     labels, to_centres = model.rule.apply(prepared, run)
     shares = _shares(model, labels, judge, run)
     features = _features(model, encoded, judge)
-    distances = _distances(model, *strangeness(model, prepared, labels, to_centres, run), judge)
+    distances = _distances(model, *measure(model, prepared, labels, to_centres, run), judge, run)
     parts = {"the clusters' shares": shares["drifted"], "the distances to the clusters": distances["drifted"]}
     findings = [part for part, has_drifted in parts.items() if has_drifted]
     if shifted := [feature["name"] for feature in features if feature["drifted"]]:

@@ -10,6 +10,8 @@ import numpy as np
 import polars as pl
 
 from service.core.arrays import Doubles, Floats, Indices, Labels, Mask
+from service.core.kernels.measure import Measures
+from service.core.outliers import Detector
 from service.core.rule import Rule
 from service.core.run import Run
 from service.core.spec import Prototypes
@@ -76,6 +78,32 @@ def _plain(record: Any) -> dict[str, Any]:
     return {field.name: getattr(record, field.name) for field in fields(record)}
 
 
+def _plain_detector(detector: Detector) -> dict[str, Any]:
+    return _plain(detector) | {"measures": detector.measures and detector.measures._asdict()}
+
+
+def _detector(plain: dict[str, Any]) -> Detector:
+    measures = plain["measures"]
+    if measures:
+        measures = Measures._make(
+            np.array(measures[name], np.intp if name == "starts" else float) for name in Measures._fields
+        )
+    return Detector(
+        np.array(plain["modes"], np.int32), np.array(plain["shares"]), np.array(plain["thresholds"]), measures
+    )
+
+
+def upgraded(plain: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 had thresholds on the distance to each cluster's centre: a mode for each, and no measures."""
+    if "thresholds" not in plain:
+        return plain
+    thresholds, detector = plain["thresholds"], None
+    if thresholds is not None:
+        k = len(thresholds)
+        detector = {"modes": list(range(k)), "shares": [1 / k] * k, "thresholds": thresholds, "measures": None}
+    return {key: value for key, value in plain.items() if key != "thresholds"} | {"detector": detector}
+
+
 @dataclass(frozen=True)
 class Model:
     """Arrays with a row for each cluster are in the order of rising id."""
@@ -88,7 +116,7 @@ class Model:
     next_id: int  # above every id that this model or one before it has used
     contamination: float
     follows_rule: bool  # False under size limits, where a training row may not be with its nearest centre
-    thresholds: Doubles | None  # of an exported model; a fitted one derives them from `seen`
+    detector: Detector | None  # of an exported model; a fitted one derives its own from `seen`
     seen: Seen | None
 
     def to_plain(self) -> dict[str, Any]:
@@ -96,15 +124,17 @@ class Model:
         return _plain(self) | {
             "preparation": self.preparation.to_plain(),
             "rule": rule,
+            "detector": self.detector and _plain_detector(self.detector),
             "seen": self.seen and _plain(self.seen),
         }
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> Self:
-        prototypes = plain["rule"]["prototypes"]
+        plain, prototypes = upgraded(plain), plain["rule"]["prototypes"]
         parts: dict[str, Any] = {
             "preparation": Preparation.from_plain(plain["preparation"]),
             "rule": Rule(**plain["rule"] | {"prototypes": prototypes and Prototypes(**prototypes)}),
+            "detector": plain["detector"] and _detector(plain["detector"]),
             "seen": plain["seen"] and Seen(**plain["seen"]),
         }
         return cls(**{field.name: parts.get(field.name, plain[field.name]) for field in fields(cls)})

@@ -8,8 +8,10 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from service.core.arrays import Doubles, lengths
 from service.core.metrics import SPHERICAL, Metric
+from service.core.outliers import TAILS
+from service.core.run import Run
 from service.core.spec import DENSITY, Algorithm
-from service.insight import anomalies
+from service.insight.anomalies import detector_of
 from service.insight.model import Model
 from service.tables.encoding import Missing
 from service.tables.rows import MAX_COLUMNS, MAX_VALUE, DecimalMark, name_key
@@ -64,6 +66,22 @@ class PortableRule(Part):
     prototypes: PortablePrototypes | None
 
 
+class PortableMeasures(Part):
+    factors: list[list[Positive]]
+    reaches: list[Annotated[float, Field(gt=0, le=1)]]
+    starts: list[int]
+    prototypes: Matrix
+    shares: list[Annotated[float, Field(gt=0, le=1)]]
+    variances: list[Annotated[float, Field(ge=0)]]
+
+
+class PortableDetector(Part):
+    modes: list[Id]
+    shares: list[Annotated[float, Field(gt=0, le=1)]]
+    thresholds: list[list[Positive]]
+    measures: PortableMeasures | None
+
+
 def _require(condition: object, message: str) -> None:
     if not condition:
         raise ValueError(message)
@@ -82,9 +100,9 @@ class PortableModel(Part):
     sizes: list[Annotated[int, Field(ge=0, le=2**53)]]
     means: Matrix
     next_id: Id
-    contamination: Annotated[float, Field(ge=anomalies.TAILS[0], le=0.5)]
+    contamination: Annotated[float, Field(ge=TAILS[0], le=0.5)]
     follows_rule: bool
-    thresholds: list[list[Positive]] | None
+    detector: PortableDetector | None
 
     @property
     def _widths(self) -> tuple[int, int]:
@@ -99,6 +117,7 @@ class PortableModel(Part):
         self._check_preparation()
         self._check_clusters()
         self._check_rule()
+        self._check_detector()
         return self
 
     def _check_preparation(self) -> None:
@@ -129,14 +148,28 @@ class PortableModel(Part):
         needs_prototypes = self.algorithm in (*DENSITY, "spectral")
         _require((prototypes is not None) == needs_prototypes, "prototypes do not fit the algorithm")
         if prototypes is None:
-            has_thresholds = self.thresholds is not None and _is_shaped(self.thresholds, k, len(anomalies.TAILS))
-            _require(k and has_thresholds, "every cluster needs a centre and thresholds")
+            _require(k, "a model without prototypes needs a centre")
             return
         m = len(prototypes.owners)
         _require(_is_shaped(prototypes.rows, m, d), f"prototypes need {m} rows of {d} numbers")
         _require(len(prototypes.reach) in (0, m), f"prototypes need {m} reaches, or none")
         _require(max(prototypes.owners, default=-1) < k, "a prototype's owner must be a cluster's position")
-        _require(self.thresholds is None, "a model with prototypes has no thresholds")
+
+    def _check_detector(self) -> None:
+        if (detector := self.detector) is None:
+            return
+        count, d, measures = len(detector.shares), self._widths[1], detector.measures
+        clusters = len(self.rule.ids) + (self.rule.prototypes is not None)
+        _require(len(detector.modes) == clusters and max(detector.modes) < count, "every cluster needs a mode")
+        _require(_is_shaped(detector.thresholds, count, len(TAILS)), f"every mode needs {len(TAILS)} thresholds")
+        if measures:
+            m, starts = len(measures.shares), measures.starts
+            _require(
+                _is_shaped(measures.factors, count, d) and len(measures.reaches) == count, "every mode needs units"
+            )
+            _require(_is_shaped(measures.prototypes, m, d) and len(measures.variances) == m, "prototypes are uneven")
+            are_spans = starts == sorted(set(starts)) and len(starts) == count + 1 and (starts[0], starts[-1]) == (0, m)
+            _require(are_spans, "every mode needs prototypes")
 
     def to_model(self) -> Model:
         plain, (width, d) = self.model_dump(), self._widths
@@ -155,13 +188,12 @@ class PortableModel(Part):
                 "reach": np.array(found.reach, np.float64),
             }
         plain |= {"sizes": np.array(self.sizes, np.intp), "means": matrix(self.means, width), "seen": None}
-        plain["thresholds"] = None if self.thresholds is None else np.array(self.thresholds)
         return Model.from_plain(plain)
 
 
-def without_rows(model: Model) -> dict[str, Any]:
-    """The plain form for an export: with its anomaly thresholds, and without what it kept of its training rows."""
-    thresholds = np.ascontiguousarray(anomalies.thresholds(model)) if model.rule.prototypes is None else None
-    plain = replace(model, thresholds=thresholds, seen=None).to_plain()
+def without_rows(model: Model, run: Run) -> dict[str, Any]:
+    """The plain form for an export: with its anomaly detector, and without what it kept of its training rows."""
+    detector = model.detector if model.seen is None else detector_of(model, run)
+    plain = replace(model, detector=detector, seen=None).to_plain()
     del plain["seen"]
     return plain

@@ -94,7 +94,7 @@ def assemble(fitted: Fitted, contamination: float, run: Run) -> Model:
         next_id=len(clustering.sizes),
         contamination=contamination,
         follows_rule=not clustering.spec.is_sized,
-        thresholds=None,
+        detector=None,
         seen=_seen(fitted, run),
     )
 

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from service.core.run import Run
 from service.errors import InvalidInputError
+from service.insight.model import upgraded
 from service.insight.portable import Part, PortableModel, without_rows
 from service.insight.sql import Dialect, to_sql
 from service.jobs.documents import Metrics, ModelDocument, to_json
@@ -37,11 +38,12 @@ class Description(Part):
     metrics: Metrics
     ignored: list[Ignored]
     options: dict[str, Any]
+    options_given: list[str] | None = None
 
 
 class Export(PortableModel):
     format: Literal["clusterd-model"]
-    version: Literal[1]
+    version: Literal[1, 2]
     cluster_names: dict[str, Name]
     description: Description
 
@@ -53,7 +55,7 @@ def export_of(
     if export_format == "sql":
         return to_sql(model, dialect, table).encode()
     description = {key: value for key, value in orjson.loads(document).items() if key in Description.model_fields}
-    content = without_rows(model) | {
+    content = without_rows(model, run) | {
         "cluster_names": {str(cluster): name for cluster, name in head.cluster_names.items()},
         "description": description,
     }
@@ -66,7 +68,8 @@ def imported(body: Body, blobs: Blobs, run: Run) -> NewModel:
         raise InvalidInputError(
             "invalid_export", "A joblib file could run code, so it is never opened. Export the model with format=json."
         )
-    export = validated(Export, parse(content))
+    plain = parse(content)
+    export = validated(Export, upgraded(plain) if isinstance(plain, dict) else plain)
     model, names = export.to_model(), export.cluster_names
     if not set(names) <= set(map(str, model.cluster_ids)):
         raise InvalidInputError("invalid_export", "cluster_names has an id that is no cluster's.")
@@ -78,7 +81,7 @@ def imported(body: Body, blobs: Blobs, run: Run) -> NewModel:
         features=model.preparation.names,
         clusters=clusters_of(model, {int(cluster): name for cluster, name in names.items()}),
         warnings=[],
-        **dict(export.description),  # type: ignore[typeddict-item]
+        **export.description.model_dump(exclude_unset=True),  # type: ignore[typeddict-item]
     )
     try:
         to_json(document)

@@ -11,7 +11,7 @@ from service.errors import InternalError
 from service.insight.model import Model
 from service.storage.blobs import Blobs, DamagedFileError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 HEADER = {"format": "clusterd-model", "version": FORMAT_VERSION}
 
 

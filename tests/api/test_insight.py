@@ -9,7 +9,7 @@ from sklearn.datasets import make_moons
 
 from service.insight.pictures import colour_of
 from tests.harness import ok, problem
-from tests.samples import SIX, blobs, csv, customers
+from tests.samples import SIX, blobs, csv, customers, uneven
 
 FRAME, SEGMENTS = customers()
 
@@ -126,26 +126,6 @@ def test_plots_keep_names_as_text_and_clusters_in_their_colours(server, name):
 def test_the_k_selection_plot_marks_the_choice(server):
     assert "Recommended: k = 3" in server.get(f"/k-selection/{server.select(blobs(200, 2, 3)[0])['id']}/plot").text
     assert len({colour_of(cluster) for cluster in range(50)}) == 50
-
-
-def uneven(n, seed):
-    rng = np.random.default_rng(seed)
-    classes = rng.integers(3, size=n)
-    return 60 * np.eye(5)[classes] + rng.standard_t(6, (n, 5)) * np.array([0.3, 1, 3])[classes, None], classes
-
-
-@pytest.mark.parametrize(
-    ("n", "options"),
-    [(600, {"k": 3}), (30_000, {"k": 3}), (3000, {"k": 3, "metric": "cosine"}), (3000, {"algorithm": "hdbscan"})],
-)
-@pytest.mark.parametrize("contamination", [0.01, 0.1])
-def test_about_contamination_of_fresh_rows_are_anomalies(server, n, options, contamination):
-    model, (fresh, classes) = server.fit(uneven(n, 0)[0], **options), uneven(30_000, 1)
-    fresh[0] = -40
-    flags = np.array(server.predict(model, fresh, include="anomaly", contamination=contamination)["anomalies"])
-    assert flags[0]
-    assert flags.mean() == pytest.approx(contamination, rel=0.6 if n < 1000 else 0.4)
-    assert n < 30_000 or [flags[classes == c].mean() for c in range(3)] == pytest.approx([contamination] * 3, rel=0.4)
 
 
 @pytest.mark.parametrize("n_train", [150, 20_000])
