@@ -12,6 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from service.api.rows import LOOP_BYTES
 from service.api.services import Services
 from service.core.run import Run
+from service.insight.anomalies import has_detector
 from service.jobs.intake import Body, read_body
 from service.jobs.options import PredictOptions
 from service.jobs.predicting import predict
@@ -69,8 +70,8 @@ class Express:
         await _in_step()
         head = await self._services.models.head(scope["tenant"], options.model_id)
         model = await self._services.models.model(head)
-        if "anomaly" in options.include and "thresholds" not in model.derived:
-            return None  # the first such request derives them from all training rows
+        if "anomaly" in options.include and not has_detector(model):
+            return None  # the first such request makes it from the training rows
         if not model.rule.is_plain or len(rows) * model.rule.centres.size >= LOOP_WORK:
             return None
-        return predict(head, model, rows, options, ALONE)
+        return predict(head, model, rows, options, ALONE).content

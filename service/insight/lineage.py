@@ -4,7 +4,7 @@ Both models' kept rows are put in the new model's space. Each row then looks for
 model, and counts for that one's cluster if it is near enough. This holds for clusters of any shape.
 """
 
-from typing import NamedTuple, NotRequired
+from typing import Any, NamedTuple, NotRequired
 
 import numpy as np
 import polars as pl
@@ -26,6 +26,8 @@ REACH = 1.5
 GOOD_MATCH = 0.4
 # A cluster is a part of another if this much of it lies there.
 MOSTLY = 0.6
+# Taking in a cluster that is under this share of the result leaves the taker what it was.
+SLIVER = 0.05
 MOST_MOVES = 10_000
 
 
@@ -41,6 +43,7 @@ class Shift(TypedDict):
 Split = TypedDict("Split", {"from": int, "into": list[int]})
 Merge = TypedDict("Merge", {"from": list[int], "into": int})
 Flow = TypedDict("Flow", {"from": int, "to": int, "count": int})
+OptionChange = TypedDict("OptionChange", {"from": Any, "to": Any})
 Move = TypedDict("Move", {"id": str | int | float, "from": int, "to": int})
 
 
@@ -54,7 +57,10 @@ class RowChanges(TypedDict):
 
 
 class Changes(TypedDict):
-    """Every old id is kept or gone, and every present one kept or new; `split` and `merged` say how."""
+    """Every old id is kept or gone, and every present one kept or new; `split` and `merged` say how.
+
+    `options` holds those that differ from the previous model's.
+    """
 
     previous_model: str
     kept: list[int]
@@ -63,6 +69,7 @@ class Changes(TypedDict):
     split: list[Split]
     merged: list[Merge]
     shifts: list[Shift]
+    options: dict[str, OptionChange]
     rows: NotRequired[RowChanges]
 
 
@@ -154,7 +161,11 @@ def inherit(old_id: str, old: Model, new: Model, run: Run) -> tuple[Labels, Chan
     before, after = _side(old, new, shared), _side(new, new, shared)
     went = _landing(before, after, run)
     came = _landing(after, before, run).T
-    fit = np.sqrt(went * came)
+    swallowed = (went >= MOSTLY) & (came > 0)
+    swallowed &= old.sizes[:, None] >= SLIVER * (old.sizes @ swallowed)
+    # A name fits only a cluster that is mostly the one it was given to.
+    is_heir = (swallowed.sum(axis=0) < 2) & (2 * came > came.sum(axis=0))
+    fit = np.sqrt(went * came) * is_heir
     olds, news = best_pairs(fit)
     is_good = fit[olds, news] >= GOOD_MATCH
     olds, news = olds[is_good], news[is_good]
@@ -175,12 +186,13 @@ def inherit(old_id: str, old: Model, new: Model, run: Run) -> tuple[Labels, Chan
         ],
         merged=[
             {"from": old.cluster_ids[parts].tolist(), "into": int(one)}
-            for one, parts in zip(ids, ((went >= MOSTLY) & (came > 0)).T, strict=True)
+            for one, parts in zip(ids, swallowed.T, strict=True)
             if parts.sum() > 1
         ],
         shifts=[
             Shift(id=cluster, distance=distance, size_before=was, size=size) for cluster, distance, was, size in shifts
         ],
+        options={},
     )
     if rows := _row_changes(old, new, renumber(new.training().labels, ids)):
         changes["rows"] = rows

@@ -76,12 +76,14 @@ class ModelSummary(TypedDict):
 class ModelDocument(ModelSummary):
     """`labels` come with a fit of rows that were in the request; otherwise see /models/{id}/labels.
 
+    `options` are as resolved, and `options_given` names those that were not left to the rows.
     `n_noise` is for the density methods, `cost` (the sum of distances) for kmedoids, and `tree` for bisecting.
     """
 
     features: list[str]
     ignored: list[Ignored]
     options: dict[str, Any]
+    options_given: NotRequired[list[str]]
     clusters: list[Cluster]
     n_iter: int
     converged: bool

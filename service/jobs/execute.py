@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import orjson
+
 from service.core.arrays import Points
 from service.core.fitting import fit, select
 from service.core.run import Run, serial_blas
@@ -12,6 +14,7 @@ from service.jobs.choices import recipe_of, spec_of
 from service.jobs.documents import ModelDocument, cluster_names, summary_of, to_json
 from service.jobs.intake import Source
 from service.jobs.options import FitOptions, JobOptions, SelectOptions
+from service.jobs.refitting import option_changes
 from service.jobs.reporting import model_document, selection_document
 from service.storage import artifacts
 from service.storage.artifacts import load_model
@@ -21,13 +24,20 @@ from service.storage.row_files import StoredRows
 from service.tables.training import Training, prepare_training
 
 
+class Previous(NamedTuple):
+    """The model that a refit follows."""
+
+    head: ModelHead
+    document: bytes
+
+
 class Order(NamedTuple):
     """A job, with all that it needs from the database."""
 
     kind: str
     options: str
     rows: StoredRows
-    previous: ModelHead | None
+    previous: Previous | None
     dask_address: str | None
 
 
@@ -40,15 +50,16 @@ def store_model(document: ModelDocument, model: Model, blobs: Blobs) -> NewModel
 
 
 def _finish(
-    options: FitOptions, fitted: Fitted, model: Model, previous: ModelHead | None, blobs: Blobs, run: Run
+    options: FitOptions, fitted: Fitted, model: Model, previous: Previous | None, blobs: Blobs, run: Run
 ) -> NewModel:
     changes = None
     if previous:
-        old = load_model(blobs, previous.artifact)
-        ids, changes = inherit(previous.id, old, model, run)
+        old = load_model(blobs, previous.head.artifact)
+        ids, changes = inherit(previous.head.id, old, model, run)
         model, fitted = renumbered(model, fitted, ids, old.next_id)
-    document = model_document(options, fitted, model, previous.cluster_names if previous else {})
-    if changes:
+    document = model_document(options, fitted, model, previous.head.cluster_names if previous else {})
+    if previous and changes:
+        changes["options"] = option_changes(orjson.loads(previous.document), document)
         document["changes"] = changes
     stored = store_model(document, model, blobs)
     return stored if options.dataset_id else stored._replace(labels=model.training().labels)

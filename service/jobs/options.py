@@ -138,10 +138,18 @@ class ClusteringOptions(RowsOptions):
     def applies(self, option: str) -> bool:
         return self.algorithm in APPLIES_TO.get(option, {self.algorithm})
 
+    @property
+    def given(self) -> list[str]:
+        """The options that are not at their defaults."""
+        fields = type(self).model_fields
+        return sorted(name for name in self.model_fields_set if getattr(self, name) != fields[name].default)
+
     @model_validator(mode="after")
     def _check_applicable(self) -> Self:
-        for option in sorted(self.model_fields_set):
-            if not self.applies(option) and getattr(self, option) not in (None, "auto"):
+        if vars(self).get("previous_model") and "algorithm" not in self.model_fields_set:
+            return self  # checked when that model's algorithm is known
+        for option in self.given:
+            if not self.applies(option):
                 raise ValueError(
                     f"{option} does not apply to {self.algorithm}, only to "
                     f"{', '.join(sorted(APPLIES_TO[option]))}. Remove it"
@@ -185,7 +193,7 @@ class FitOptions(ClusteringOptions):
     )
     history: bool = Field(default=False, description="Record the centres of each iteration.")
     previous_model: Name | None = Field(
-        None, description="Keep that model's cluster ids and names, and report the changes."
+        None, description="Take that model's other options, keep its cluster ids and names, and report the changes."
     )
 
     @model_validator(mode="after")
@@ -225,6 +233,7 @@ Extra = Literal["names", "anomaly", "all_distances", "explanation"]
 
 class PredictOptions(RowsOptions):
     model_id: Name = Field(description="A model's id, or an alias.")
+    id_column: str | None = Field(None, description="The rows' ids. Unset: the column that the model had them in.")
     include: list[Extra] = Field(default_factory=list)
     contamination: Contamination | None = Field(None, description="Unset: the model's own.")
     format: Literal["json"] | FileFormat = "json"

@@ -9,7 +9,7 @@ from functools import partial
 from service import logs
 from service.errors import ClusterdError, UnavailableError, explained, unexpected
 from service.jobs.crew import Crew
-from service.jobs.execute import Order, execute
+from service.jobs.execute import Order, Previous, execute
 from service.jobs.worker import StoppedError, Worker, WorkerDiedError
 from service.settings import Settings
 from service.storage.queue import Claim, Lane
@@ -102,7 +102,9 @@ class Pool:
 
     def _order(self, claim: Claim) -> Order:
         catalog = self._store.catalog(claim.tenant)
-        previous = catalog.model_head(claim.previous_model_id) if claim.previous_model_id else None
+        previous = None
+        if model_id := claim.previous_model_id:
+            previous = Previous(catalog.model_head(model_id), catalog.model_document(model_id))
         return Order(claim.kind, claim.options, claim.rows, previous, self._settings.dask_address)
 
     def _attempt(self, claim: Claim, worker: Worker) -> tuple[str, Result | None]:

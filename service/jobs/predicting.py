@@ -1,13 +1,14 @@
 """Labels new rows with a stored model."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from service.core.arrays import Doubles, Floats, Labels
 from service.core.run import Run
-from service.errors import TooLargeError
+from service.errors import Notice, TooLargeError, notice, quoted
 from service.insight.anomalies import anomaly_scores
 from service.insight.explanations import explain
 from service.insight.model import Model
@@ -17,8 +18,9 @@ from service.jobs.options import PredictOptions
 from service.storage.artifacts import load_model
 from service.storage.blobs import Blobs
 from service.storage.results import ModelHead
+from service.tables.names import find_column
 from service.tables.output import DROPPED, FileFormat, among_all, as_file, labelled, row_ids
-from service.tables.rows import Rows, Table, name_key
+from service.tables.rows import Rows, Table, as_table, column_names, name_key
 
 MOST_REPLY_CELLS = 50_000_000
 
@@ -27,11 +29,31 @@ def json_labels(labels: Labels) -> Any:
     return pl.Series(labels).replace(DROPPED, None).to_list() if len(labels) and labels.min() == DROPPED else labels
 
 
-def _ids(model: Model, rows: Rows) -> pl.Series | None:
-    wanted = model.preparation.id_column
-    if wanted is None or not isinstance(rows, Table):
+class Answer(NamedTuple):
+    """A reply's body. A file has no place for its `warnings`."""
+
+    content: bytes
+    warnings: Sequence[Notice]
+
+
+def _ids(model: Model, rows: Rows, asked: str | None) -> pl.Series | None:
+    """The column that the request names, or else the one that the model had its ids in."""
+    if asked is not None:
+        return row_ids(as_table(rows).frame[find_column(asked, column_names(rows), "id_column")])
+    preparation = model.preparation
+    is_laid_out = isinstance(rows, Table) or (not preparation.named and rows.shape[1:] == (preparation.n_columns,))
+    if preparation.id_column is None or not is_laid_out:
         return None
-    return next((row_ids(column) for column in rows.frame if name_key(column.name) == name_key(wanted)), None)
+    wanted = name_key(preparation.id_column)
+    return next((row_ids(column) for column in as_table(rows).frame if name_key(column.name) == wanted), None)
+
+
+def _ids_missing(id_column: str) -> Notice:
+    message = (
+        f"The model's rows had their ids in {quoted(id_column)}, which these rows lack, so the labels have no ids and "
+        "follow the rows' order. If another column holds the ids, name it in id_column."
+    )
+    return notice("ids_missing", message)
 
 
 def _extras(
@@ -66,7 +88,7 @@ def _as_file(frame: pl.DataFrame, extras: dict[str, Any], model: Model, file_for
     return b"".join(as_file([frame], frame.height, file_format))
 
 
-def predict(head: ModelHead, model: Model, rows: Rows, options: PredictOptions, run: Run) -> bytes:
+def predict(head: ModelHead, model: Model, rows: Rows, options: PredictOptions, run: Run) -> Answer:
     encoded, kept, notices, _ = model.preparation.encode(rows, run)
     prepared = model.preparation.transform(encoded, run, kept)
     labels, distances = model.rule.apply(prepared, run)
@@ -77,9 +99,16 @@ def predict(head: ModelHead, model: Model, rows: Rows, options: PredictOptions, 
         extras = {name: among_all(values, kept, len(rows)) for name, values in extras.items()}
     if "anomaly_scores" in extras:
         extras["anomalies"] = extras["anomaly_scores"] > 1
-    ids = _ids(model, rows) if model.preparation.id_column else None
+
+    id_column, ids = model.preparation.id_column, _ids(model, rows, options.id_column)
+    # One row's JSON reply cannot be matched to the wrong row.
+    if id_column and ids is None and (len(labels) > 1 or options.format != "json"):
+        notices = [*notices, _ids_missing(id_column)]
     if options.format != "json":
-        return _as_file(labelled(ids, labels, distances, head.cluster_names), extras, model, options.format)
+        if id_column and ids is None:  # row numbers would pass for other rows' ids
+            ids = pl.repeat(None, len(labels), dtype=pl.String, eager=True)
+        frame = labelled(ids, labels, distances, head.cluster_names)
+        return Answer(_as_file(frame, extras, model, options.format), notices)
     if "explanation" in extras:
         extras["explanation"] = extras["explanation"].tolist()
     if "names" in options.include:
@@ -87,9 +116,10 @@ def predict(head: ModelHead, model: Model, rows: Rows, options: PredictOptions, 
     if ids is not None:
         extras["ids"] = ids.to_list()
     shown = labels if kept is None else json_labels(labels)
-    return to_json({"model_id": head.id, "labels": shown, "distances": distances, "warnings": notices, **extras})
+    document = {"model_id": head.id, "labels": shown, "distances": distances, "warnings": notices, **extras}
+    return Answer(to_json(document), notices)
 
 
-def predict_stored(head: ModelHead, source: Source, options: PredictOptions, blobs: Blobs, run: Run) -> bytes:
+def predict_stored(head: ModelHead, source: Source, options: PredictOptions, blobs: Blobs, run: Run) -> Answer:
     """For another process, which has neither the model nor the rows in memory."""
     return predict(head, load_model(blobs, head.artifact), source.load(blobs), options, run)

@@ -98,6 +98,7 @@ def model_document(options: FitOptions, fitted: Fitted, model: Model, names: dic
         features=training.preparation.names,
         ignored=training.ignored,
         options=resolved(options, training, **choices),
+        options_given=options.given,
         clusters=clusters_of(model, names),
         inertia=clustering.inertia,
         n_iter=found.n_iter,

@@ -3,10 +3,13 @@
 import hashlib
 from typing import NamedTuple
 
+import orjson
+
 from service.errors import UnavailableError
 from service.jobs.checks import check, engine_of, lane_of
 from service.jobs.intake import Source
 from service.jobs.options import FitOptions, JobOptions
+from service.jobs.refitting import inherit_options
 from service.settings import Settings
 from service.storage.queue import Kind, Lane, NewJob
 from service.storage.store import Store
@@ -22,24 +25,32 @@ class Submission(NamedTuple):
     durable: bool
 
 
-def _previous_id(submission: Submission, store: Store) -> str | None:
-    """An alias is resolved now, so that the job does not depend on when it runs."""
+def _with_inherited(submission: Submission, store: Store) -> tuple[JobOptions, str | None]:
+    """The options and the previous model's id. An alias is resolved now, so the job does not depend on when it runs."""
     options = submission.options
     if not (isinstance(options, FitOptions) and options.previous_model):
-        return None
-    return store.catalog(submission.tenant).model_head(options.previous_model).id
+        return options, None
+    previous = orjson.loads(store.catalog(submission.tenant).model_document(options.previous_model))
+    return inherit_options(options, previous, submission.source.stored["columns"]), previous["id"]
+
+
+def _fingerprint(kind: Kind, request: JobOptions, source: Source) -> str:
+    """What makes two requests the same. A dataset that has grown has other files."""
+    rows = source.digest() + "".join(source.stored["keys"])
+    return hashlib.sha256(f"{kind}{request.model_dump_json(exclude_unset=True)}{rows}".encode()).hexdigest()
 
 
 def submit(submission: Submission, store: Store, settings: Settings) -> tuple[str, Lane]:
     """The job's id, which is an earlier job's if this repeats its idempotency key, and its lane."""
-    job_id, tenant, options, source, key, durable = submission
-    options = options.model_copy(update={"engine": engine_of(options, source, settings)})
+    job_id, tenant, request, source, key, durable = submission
+    options, previous_id = _with_inherited(submission, store)
+    engine = {"engine": engine_of(options, source, settings)}
+    options = options.model_copy(update=engine)
     check(options, source, store.blobs)
-    previous_id = _previous_id(submission, store)
     kind: Kind = "fit" if isinstance(options, FitOptions) else "k-selection"
     text = options.model_dump_json(exclude_unset=True)
     with source.in_file(store.blobs) as filed:
-        fingerprint = key and hashlib.sha256(f"{kind}{text}{filed.digest()}".encode()).hexdigest()
+        fingerprint = key and _fingerprint(kind, request.model_copy(update=engine), filed)
         rows = filed.kept(store.blobs, durably=durable)
     lane = lane_of(options, source)
     job = NewJob(job_id, tenant, kind, lane, text, rows, options.dataset_id, previous_id, key, fingerprint)

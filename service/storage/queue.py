@@ -126,12 +126,16 @@ class Queue:
         if job.idempotency_key is None:
             return None
         same_key = (jobs.c.tenant == job.tenant) & (jobs.c.idempotency_key == job.idempotency_key)
-        earlier = connection.execute(sa.select(jobs.c.id, jobs.c.fingerprint).where(same_key)).first()
+        earlier = connection.execute(sa.select(jobs.c.id, jobs.c.fingerprint, jobs.c.error).where(same_key)).first()
         if earlier and earlier.fingerprint != job.fingerprint:
             raise InvalidInputError(
                 "idempotency_key_reused",
                 "This Idempotency-Key was used for another request. Use a new key for each different one.",
             )
+        # Only a fault of the request is sure to recur. After a full disk or a crash, asking again tries again.
+        if earlier and earlier.error and earlier.error["kind"] != InvalidInputError.__name__:
+            connection.execute(jobs.update().where(jobs.c.id == earlier.id).values(idempotency_key=None))
+            return None
         return str(earlier.id) if earlier else None
 
     def get(self, tenant: str, job_id: str) -> Record:

@@ -41,6 +41,23 @@ def test_an_idempotency_key_names_one_job(server):
         problem(server.send("/models", rows, key, k=k), 422, "idempotency_key_reused")
 
 
+def test_a_key_does_not_answer_for_a_dataset_that_has_grown(server):
+    dataset, key = server.upload(SIX), {"Idempotency-Key": "grown"}
+    assert len({ok(server.send("/models", None, key, dataset_id=dataset, k=2))["id"] for _ in range(2)}) == 1
+    ok(server.send(f"/datasets/{dataset}/parts", SIX))
+    problem(server.send("/models", None, key, dataset_id=dataset, k=2), 422, "idempotency_key_reused")
+
+
+def test_a_key_tries_again_after_a_failure_that_was_not_the_requests(own_server):
+    dataset, key = own_server.upload(np.arange(200_000.0)), {"Idempotency-Key": "again"}
+    (file,) = (own_server.data_dir / "blobs").iterdir()
+    file.rename(aside := own_server.data_dir / "aside")
+    problem(own_server.send("/models", None, key, dataset_id=dataset, k=2), 500, "rows_damaged")
+    aside.rename(file)
+    first, again = (ok(own_server.send("/models", None, key, dataset_id=dataset, k=2), 201) for _ in range(2))
+    assert first["id"] == again["id"]
+
+
 def test_events_show_progress_until_the_end(server):
     job = start_long_fit(server, n_init=12)
     with server.stream("GET", f"/jobs/{job['id']}/events") as stream:

@@ -1,5 +1,7 @@
 """Labelling new rows."""
 
+import json
+from collections.abc import Sequence
 from functools import partial
 
 from fastapi import APIRouter, Request, Response
@@ -9,12 +11,24 @@ from service.api.problems import declared
 from service.api.replies import attachment
 from service.api.rows import THREAD_CELLS, rows_from
 from service.api.services import services_of, tenant_of
+from service.errors import Notice
 from service.jobs.documents import Prediction
 from service.jobs.options import PredictOptions
 from service.jobs.predicting import predict, predict_stored
 from service.tables.output import MEDIA_TYPES
 
 router = APIRouter(tags=["models"])
+
+# Proxies refuse a reply whose headers pass 4 KB.
+HEADER_BYTES = 2500
+
+
+def _warnings_header(warnings: Sequence[Notice]) -> dict[str, str]:
+    """A file's warnings as ASCII JSON; where their messages are too long for that, their codes alone."""
+    text = json.dumps(list(warnings))
+    if len(text) > HEADER_BYTES:
+        text = json.dumps([{"code": code} for code in dict.fromkeys(warning["code"] for warning in warnings)])
+    return {"X-Warnings": text.replace("\x7f", "\\u007f")} if warnings else {}
 
 
 @router.post(
@@ -27,14 +41,11 @@ async def predict_rows(request: Request) -> Response:
         head = await services.models.head(tenant_of(request), options.model_id)
         blobs = services.store.blobs
         if source.cells > THREAD_CELLS:
-            content = await services.in_process(partial(predict_stored, head, source, options, blobs))
+            answer = await services.in_process(partial(predict_stored, head, source, options, blobs))
         else:
             model = await services.models.model(head)
-            content = await services.in_thread(lambda run: predict(head, model, source.load(blobs), options, run))
+            answer = await services.in_thread(lambda run: predict(head, model, source.load(blobs), options, run))
     if options.format == "json":
-        return Response(content, media_type="application/json")
-    return Response(
-        content,
-        headers=attachment(f"labels.{options.format}") | {"X-Model-Id": head.id},
-        media_type=MEDIA_TYPES[options.format],
-    )
+        return Response(answer.content, media_type="application/json")
+    headers = attachment(f"labels.{options.format}") | {"X-Model-Id": head.id} | _warnings_header(answer.warnings)
+    return Response(answer.content, headers=headers, media_type=MEDIA_TYPES[options.format])
