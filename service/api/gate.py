@@ -21,7 +21,15 @@ log = logging.getLogger(__name__)
 
 # These hold nobody's data, and the page must load before it can ask for a key.
 _PUBLIC = re.compile(r"/(health/\w+|docs|openapi\.json|static/.*|favicon\.ico)?")
-EXPOSED = ["Location", "Retry-After", "Content-Location", "Content-Disposition", "X-Request-Id", "X-Model-Id"]
+EXPOSED = [
+    "Location",
+    "Retry-After",
+    "Content-Location",
+    "Content-Disposition",
+    "X-Request-Id",
+    "X-Model-Id",
+    "X-Warnings",
+]
 
 
 @lru_cache(maxsize=64)
