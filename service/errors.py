@@ -3,28 +3,34 @@
 import errno
 import os
 from collections.abc import Sequence
+from typing import NotRequired
 
 from typing_extensions import TypedDict
 
 
 class Notice(TypedDict):
-    """Something that the caller should know about a request that succeeded."""
+    """Something that the caller should know about a request that succeeded. `option` names one that would settle it."""
 
     code: str
     message: str
+    option: NotRequired[str]
 
 
-def notice(code: str, message: str) -> Notice:
-    return Notice(code=code, message=message)
+def notice(code: str, message: str, option: str | None = None) -> Notice:
+    return Notice(code=code, message=message, option=option) if option else Notice(code=code, message=message)
 
 
 class ClusterdError(Exception):
-    """A stable `code` for programs, and a `detail` that names the cause, the place and the remedy."""
+    """A stable `code` for programs, and a `detail` that names the cause, the place and the remedy.
 
-    def __init__(self, code: str, detail: str) -> None:
-        super().__init__(code, detail)
+    `option` names an option of the same request that would settle it, so that a front end can offer the control.
+    """
+
+    def __init__(self, code: str, detail: str, option: str | None = None) -> None:
+        super().__init__(code, detail, option)
         self.code = code
         self.detail = detail
+        self.option = option
 
     def __str__(self) -> str:
         return self.detail

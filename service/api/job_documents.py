@@ -27,7 +27,7 @@ class Job(TypedDict):
 
 
 def error_of(job: Record) -> errors.ClusterdError:
-    return errors.KINDS[job.error["kind"]](job.error["code"], job.error["detail"])
+    return errors.KINDS[job.error["kind"]](job.error["code"], job.error["detail"], job.error.get("option"))
 
 
 def job_document(job: Record) -> Job:

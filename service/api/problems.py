@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from http import HTTPStatus
-from typing import Any
+from typing import Any, NotRequired
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
@@ -18,12 +18,13 @@ MEDIA_TYPE = "application/problem+json"
 
 
 class Problem(TypedDict):
-    """`code` is stable; `detail` names the cause, the place and the remedy."""
+    """`code` is stable; `detail` names the cause, the place and the remedy; `option` would settle it."""
 
     status: int
     title: str
     code: str
     detail: str
+    option: NotRequired[str]
 
 
 STATUS: dict[type[errors.ClusterdError], int] = {
@@ -49,7 +50,10 @@ def _problem(status: int, code: str, detail: str) -> Problem:
 
 
 def problem_of(error: errors.ClusterdError) -> Problem:
-    return _problem(STATUS[type(error)], error.code, error.detail)
+    problem = _problem(STATUS[type(error)], error.code, error.detail)
+    if error.option:
+        problem["option"] = error.option
+    return problem
 
 
 def _response(problem: Problem, headers: Mapping[str, str] | None = None) -> JSONResponse:

@@ -154,6 +154,7 @@ def _mark_of(text: pl.Series, bare: pl.Series, decimal: Decimal) -> DecimalMark:
             "ambiguous_number",
             f"{_first(unclear, text)} could hold a decimal mark or a thousands separator, and nothing else "
             "in the file settles it. Set decimal to '.' or ','.",
+            "decimal",
         )
     return "."
 

@@ -42,13 +42,15 @@ class Choice(NamedTuple):
 def _named_kind(column: pl.Series, kind: Kind) -> Kind:
     """What a column is used as when the caller names it as a feature."""
     if kind == "empty":
-        raise InvalidInputError("unusable_feature", f"features names {quoted(column.name)}, which is empty.")
+        raise InvalidInputError(
+            "unusable_feature", f"features names {quoted(column.name)}, which is empty.", "features"
+        )
     if column.dtype != pl.String:
         return "number"
     if kind == "date":
         remedy = "Turn them into numbers, such as days since a start, or leave it out."
         raise InvalidInputError(
-            "unusable_feature", f"features names {quoted(column.name)}, which holds dates. {remedy}"
+            "unusable_feature", f"features names {quoted(column.name)}, which holds dates. {remedy}", "features"
         )
     return "category" if holds_codes(column) or not looks_numeric(column) else "number"
 
@@ -75,7 +77,7 @@ def _code_notices(numbers: dict[str, Doubles], codes: dict[str, list[float]]) ->
             f"Read {code:g} as missing in {sum(counts.values())} cell(s) of {where}: "
             "it repeats far outside the other values. Set missing_values to override."
         )
-        notices.append(notice("missing_marker", message))
+        notices.append(notice("missing_marker", message, "missing_values"))
     return notices
 
 
@@ -103,7 +105,7 @@ def _category(column: pl.Series, markers: Sequence[str]) -> tuple[Feature, str |
     feature = Feature(column.name, read_levels(column, markers))
     if feature.width > MOST_NAMED_LEVELS:
         detail = f"Column {quoted(column.name)} has {feature.width} levels; the limit is {MOST_NAMED_LEVELS}."
-        raise InvalidInputError("unusable_feature", f"{detail} Group them, or leave it out.")
+        raise InvalidInputError("unusable_feature", f"{detail} Group them, or leave it out.", "features")
     return feature, "mostly missing" if column.null_count() > MOSTLY_MISSING * len(column) else None
 
 
@@ -146,7 +148,7 @@ def choose_features(table: Table, recipe: Recipe, weights: Floats, run: Run) -> 
     if not features:
         found = ", ".join(f"{quoted(column['name'])} ({column['reason']})" for column in ignored[:4])
         detail = f"No column can be clustered: {found}. Send numbers or categories, or name the features."
-        raise InvalidInputError("no_features", detail)
+        raise InvalidInputError("no_features", detail, "features")
     identifiers = (name for name, kind in kinds.items() if kind == "identifier" and name not in used)
     identifier = next((name for name in identifiers if frame[name].n_unique() >= NEARLY_ALL * len(table)), None)
     return Choice(features, ignored, identifier, _code_notices(numbers, codes) if finds_codes else [])

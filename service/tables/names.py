@@ -73,4 +73,4 @@ def find_column(name: str, columns: Sequence[str], option: str) -> str:
         return by_key[name_key(name)]
     close = get_close_matches(name_key(name)[:100], list(by_key)[:2000], 1)
     hint = f"Did you mean {quoted(by_key[close[0]])}?" if close else f"The columns are {listed(columns)}."
-    raise InvalidInputError("unknown_column", f"{option} names {quoted(name)}, which is not a column. {hint}")
+    raise InvalidInputError("unknown_column", f"{option} names {quoted(name)}, which is not a column. {hint}", option)

@@ -47,7 +47,7 @@ class Recipe:
         for option, name in single.items():
             if name in (features or ()):
                 raise InvalidInputError(
-                    "invalid_option", f"{quoted(name)} is the {option}, so it cannot be in features too."
+                    "invalid_option", f"{quoted(name)} is the {option}, so it cannot be in features too.", "features"
                 )
         weighed = self.feature_weights
         if isinstance(weighed, Mapping):

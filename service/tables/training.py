@@ -107,11 +107,14 @@ def _feature_weights(features: Sequence[Feature], recipe: Recipe) -> Doubles:
                 "invalid_option",
                 f"feature_weights has {len(asked)} values for {len(names)} features. "
                 "Give one each, or give them by name.",
+                "feature_weights",
             )
         asked = dict(zip(names, asked, strict=True))
     if unused := [name for name in asked if name not in names]:
         raise InvalidInputError(
-            "invalid_option", f"feature_weights names {quoted(unused[0])}, which is not a feature. Add it to features."
+            "invalid_option",
+            f"feature_weights names {quoted(unused[0])}, which is not a feature. Add it to features.",
+            "feature_weights",
         )
     return np.repeat(np.sqrt([asked.get(name, 1.0) for name in names]), [feature.width for feature in features])
 
@@ -120,7 +123,7 @@ def _logged(features: Sequence[Feature], recipe: Recipe) -> Mask:
     numbers = {feature.name for feature in features if not feature.levels}
     if unusable := [name for name in recipe.log_columns if name not in numbers]:
         raise InvalidInputError(
-            "invalid_option", f"log_columns names {quoted(unusable[0])}, which is not a number feature."
+            "invalid_option", f"log_columns names {quoted(unusable[0])}, which is not a number feature.", "log_columns"
         )
     return np.repeat(
         [feature.name in recipe.log_columns for feature in features], [feature.width for feature in features]
@@ -156,7 +159,7 @@ def _dominance(preparation: Preparation, points: Points) -> list[Notice]:
         f"Column {name} makes up {shares.max():.1%} of the distance between rows, so the others hardly count. "
         "If they should, set scale to standard."
     )
-    return [notice("dominant_column", message)]
+    return [notice("dominant_column", message, "scale")]
 
 
 def _encode(rows: Rows, recipe: Recipe, weights: Floats, missing: Missing, run: Run) -> tuple[Choice, Encoded]:
@@ -196,7 +199,7 @@ def prepare_training(rows: Rows, recipe: Recipe, run: Run, moments_of: MomentsOf
         truth = None if truth is None else truth[kept]
         if not len(kept) or (len(weights) and not weights.any()):
             detail = "Every row has a missing cell, so dropping them leaves none. Set missing to impute."
-            raise InvalidInputError("no_rows", detail)
+            raise InvalidInputError("no_rows", detail, "missing")
     unscaled = Preparation(
         features=choice.features,
         scaling=Scaling.identity(matrix.shape[1])._replace(logged=_logged(choice.features, recipe)),

@@ -134,6 +134,7 @@ def _parse_leniently(content: bytes, delimiter: str, skip_lines: int, width: int
                     "ragged_rows",
                     f"Rows differ in length: line {line} has {len(cells)} fields, but the table has {width}. "
                     f"Quote cells that hold {delimiter!r}, or set delimiter.",
+                    "delimiter",
                 )
             if any(cell.count("\n") > 1 and delimiter in cell for cell in cells) and content.count(b'"') % 2:
                 raise UnreadableError(
