@@ -1,16 +1,23 @@
-"""A model as one SELECT, preparation included, that adds a `cluster` column to a table."""
+"""A model as one SELECT, preparation included, that adds a `cluster` column to a table.
+
+For each row, nested selects make keys of the features' cells (k0, k1...), read their numbers and levels (f0...),
+encode those (e0...), and scale them (p0...). The nearest centre is then the first of a sorted list.
+"""
 
 import string
-from collections.abc import Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from service.errors import InvalidInputError, not_applicable
 from service.insight.model import Model
 from service.tables.cells import BLANKS, NO_NUMBER
-from service.tables.encoding import Feature
+from service.tables.encoding import Feature, level_positions, positions_as_numbers
+from service.tables.flags import FLAGS
 from service.tables.roles import MISSING_LEVEL
-from service.tables.rows import name_key
+from service.tables.rows import tidy_name
 
 Dialect = Literal["sqlite", "postgresql", "duckdb"]
 MOST_COLUMNS = 1500  # PostgreSQL's rows hold 1,600
@@ -24,9 +31,20 @@ def _quoted(text: str, mark: str) -> str:
     return mark + text.replace(mark, 2 * mark) + mark
 
 
-def _one_of(expression: str, texts: Sequence[str]) -> str:
-    literals = (_quoted(text, "'") for text in dict.fromkeys(texts))
-    return f"{expression} IN ({', '.join(literals)})"
+def _name(text: str) -> str:
+    return _quoted(text, '"')
+
+
+def _literal(text: str) -> str:
+    return _quoted(text, "'")
+
+
+def _one_of(expression: str, texts: Iterable[str]) -> str:
+    return f"{expression} IN ({', '.join(map(_literal, dict.fromkeys(texts)))})"
+
+
+def _aliased(prefix: str, expressions: Iterable[str]) -> list[str]:
+    return [f"{expression} AS {prefix}{j}" for j, expression in enumerate(expressions)]
 
 
 def _sum(terms: Sequence[str]) -> str:
@@ -36,64 +54,206 @@ def _sum(terms: Sequence[str]) -> str:
 
 
 @dataclass(frozen=True)
-class _Writer:
-    model: Model
-    dialect: Dialect
+class _Database(ABC):
+    """What differs between databases; above all, how a feature's column is found whatever its case and spacing."""
+
+    table: Sequence[str]  # its name, after any schema's
+    features: Sequence[Feature]
+
+    # Keeps the planner from merging a select into the one around it, where each use would compute it anew.
+    fence = " OFFSET 0"
+
+    @property
+    def source(self) -> str:
+        return ".".join(map(_name, self.table))
 
     def number(self, value: float) -> str:
-        return f"({float(value)!r})" if self.dialect == "sqlite" else f"CAST('{float(value)!r}' AS DOUBLE PRECISION)"
+        return f"CAST('{float(value)!r}' AS DOUBLE PRECISION)"
 
-    def _key(self, feature: Feature) -> str:
+    def as_number(self, key: str) -> str:
+        return f"CAST({key} AS DOUBLE PRECISION)"
+
+    def key(self, cell: str) -> str:
         """The cell as lower-case text with single spaces; '' for NULL."""
-        text = f"""COALESCE(CAST(t.{_quoted(feature.name, '"')} AS TEXT), '')"""
-        if self.dialect == "sqlite":
-            return f"lower(trim(replace(replace(replace({text}, char(9), ' '), '  ', ' '), '  ', ' ')))"
-        return f"lower(trim(regexp_replace({text}, '[[:space:]]+', ' ', 'g')))"
+        return f"lower(trim(regexp_replace(COALESCE(CAST({cell} AS TEXT), ''), '[[:space:]]+', ' ', 'g')))"
 
-    def _spellings(self, level: str, levels: Sequence[str]) -> list[str]:
-        # SQLite lowers ASCII only, and has 1 and 0 for booleans; so does PostgreSQL's lower in the C locale.
-        cased = [" ".join(form.split()).translate(_ASCII_LOWER) for form in (level, level.upper(), level.title())]
-        as_number = {"true": ["1"], "false": ["0"]}.get(name_key(level), [])
-        taken = set(map(name_key, levels)) if as_number else set()
-        return [name_key(level), f"{name_key(level)}.", *cased, *(digit for digit in as_number if digit not in taken)]
+    def select(self, columns: Sequence[str], inner: str | None = None) -> str:
+        listing = ",\n      ".join(columns)
+        return f"SELECT\n      {listing}" + (f"\n    FROM ({inner}) AS below" if inner else "") + self.fence
 
-    def value(self, feature: Feature) -> str:
+    @abstractmethod
+    def keys(self) -> str:
+        """A select of the keys of the row's cells, as k0, k1 and so on."""
+
+    def labelled(self, cluster: str) -> str:
+        """The table, as t, with this expression as its last column."""
+        return f'SELECT t.*, {cluster} AS "cluster"\nFROM {self.source} AS t\n'
+
+
+class _PostgreSQL(_Database):
+    """A name made without quotes is in lower case, and one made with them is not. As JSON, a row shows which."""
+
+    def _column_of(self, feature: Feature) -> str:
+        """Its name in the table, which is looked up once. A name is cut off at 63 bytes."""
+        header, name = (f"CAST({_literal(text)} AS NAME)" for text in (feature.header or feature.name, feature.name))
+        names = f"jsonb_object_keys((SELECT to_jsonb(one.*) FROM {self.source} AS one LIMIT 1)) AS name"
+        matches = f"{self.key('name')} IN ({self.key(header)}, {self.key(name)})"
+        found = f"SELECT name FROM {names} WHERE {matches} ORDER BY name <> {header} LIMIT 1"
+        failure = f"CAST(CAST(concat('no such column: ', {name}) AS INTEGER) AS TEXT)"
+        return f"COALESCE(({found}), {failure})"
+
+    def keys(self) -> str:
+        keys = (self.key(f"fields ->> {self._column_of(feature)}") for feature in self.features)
+        return self.select(_aliased("k", keys), self.select(["to_jsonb(t.*) AS fields"]))
+
+
+class _DuckDB(_Database):
+    """A pattern finds each column, which joins the row as clusterd_0, clusterd_1 and so on while it is labelled."""
+
+    fence = ""  # it computes each expression once anyway
+
+    def keys(self) -> str:
+        return self.select(_aliased("k", (self.key(f"t.clusterd_{j}") for j in range(len(self.features)))))
+
+    @staticmethod
+    def _column_of(feature: Feature) -> str:
+        words = ("".join(c if c.isalnum() else f"\\x{{{ord(c):x}}}" for c in word) for word in feature.name.split())
+        pattern = r"(?i)^[\s\pZ]*" + r"[\s\pZ]+".join(words) + r"[\s\pZ]*$"
+        return f"COLUMNS({_literal(pattern)})"
+
+    def labelled(self, cluster: str) -> str:
+        """In the table's order, which DuckDB's users count on, and which a subquery would lose."""
+        found = ",\n      ".join(_aliased("clusterd_", map(self._column_of, self.features)))
+        rows = f"SELECT *, row_number() OVER () AS clusterd_row,\n      {found}\n    FROM {self.source}"
+        added = ", ".join(f"clusterd_{j}" for j in ("row", *range(len(self.features))))
+        return f'SELECT t.* EXCLUDE ({added}), {cluster} AS "cluster"\nFROM ({rows}) AS t\nORDER BY t.clusterd_row\n'
+
+
+class _SQLite(_Database):
+    """Names match whatever their case. One that had odd spacing is taken as it was spelled, or as it is shown."""
+
+    fence = " LIMIT -1 OFFSET 0"
+
+    def number(self, value: float) -> str:
+        return f"({float(value)!r})"
+
+    def key(self, cell: str) -> str:
+        text = f"COALESCE(CAST({cell} AS TEXT), '')"
+        for space in ("char(9)", "char(10)", "char(13)", "'  '", "'  '"):
+            text = f"replace({text}, {space}, ' ')"
+        return f"lower(trim({text}))"
+
+    @staticmethod
+    def _failure(message: str) -> str:
+        """Ends the query. A SELECT cannot raise, but a bad JSON path does, and its error shows the text."""
+        return f"json_extract('0', {message})"
+
+    def as_number(self, key: str) -> str:
+        """SQLite's own cast would read 1,200 as 1, and a word as 0."""
+        failure = self._failure(f"'not a plain number: ' || {key}")
+        return f"CASE WHEN {key} GLOB '*[^0-9e.+-]*' THEN {failure} ELSE {super().as_number(key)} END"
+
+    @staticmethod
+    def _spellings(feature: Feature) -> list[str]:
+        return [feature.header, feature.name] if feature.header and feature.header != feature.name else []
+
+    def _cell(self, feature: Feature) -> str:
+        if not (spellings := self._spellings(feature)):
+            return f"t.{_name(feature.name)}"
+        columns = f"pragma_table_xinfo({', '.join(map(_literal, reversed(self.table)))})"
+        is_absent = f"NOT EXISTS (SELECT 1 FROM {columns} WHERE {_one_of('name COLLATE NOCASE', spellings)})"
+        failure = self._failure(_literal(f"no such column: {feature.name}"))
+        return f"COALESCE({', '.join(map(_name, spellings))}, CASE WHEN {is_absent} THEN {failure} END)"
+
+    def _key_of(self, feature: Feature) -> str:
+        """A number stays one, since its text has only 15 digits."""
+        cell = self._cell(feature)
+        key = self.key(cell)
+        return key if feature.levels else f"CASE WHEN typeof({cell}) = 'real' THEN {cell} ELSE {key} END"
+
+    def keys(self) -> str:
+        return self.select(_aliased("k", map(self._key_of, self.features)))
+
+    def labelled(self, cluster: str) -> str:
+        """The join supplies, as NULL, whichever spellings the table does not have."""
+        nulls = [f"NULL AS {_name(name)}" for feature in self.features for name in self._spellings(feature)]
+        return super().labelled(cluster) + (f"NATURAL LEFT JOIN (SELECT {', '.join(nulls)})\n" if nulls else "")
+
+
+_DATABASES: dict[Dialect, type[_Database]] = {"sqlite": _SQLite, "postgresql": _PostgreSQL, "duckdb": _DuckDB}
+
+
+@dataclass(frozen=True)
+class _Writer:
+    """Writes the model's preparation. Feature j has its cell's key in kj."""
+
+    model: Model
+    database: _Database
+
+    def _level_keys(self, levels: Sequence[str]) -> dict[int, list[str]]:
+        """For each level, the keys that /predict takes for it."""
+        preparation = self.model.preparation
+        as_numbers = positions_as_numbers(levels, preparation.decimal)
+        positions = {f"{key}.0": at for key, at in as_numbers.items()} | as_numbers | level_positions(levels)
+        keys: dict[int, list[str]] = defaultdict(list)
+        for key, at in positions.items():
+            keys[at] += [key, f"{key}."]
+        for at, level in enumerate(levels):
+            # SQLite lowers ASCII only; so does PostgreSQL in the C locale.
+            keys[at] += [tidy_name(form).translate(_ASCII_LOWER) for form in (level, level.upper(), level.title())]
+        return keys
+
+    def _value(self, j: int, feature: Feature) -> str:
         """A number feature, or NULL where it is missing."""
-        value = f"""CAST(t.{_quoted(feature.name, '"')} AS DOUBLE PRECISION)"""
-        is_marker = _one_of(self._key(feature), [*NO_NUMBER, *self.model.preparation.markers])
-        value = f"CASE WHEN {is_marker} THEN NULL ELSE {value} END"
+        cases = f"WHEN {_one_of(f'k{j}', [*NO_NUMBER, *self.model.preparation.markers])} THEN NULL"
+        for flag in (1, 0) if feature.could_be_flag else ():
+            cases += f" WHEN {_one_of(f'k{j}', (key for key in FLAGS if FLAGS[key] == flag))} THEN {flag}"
+        value = f"CASE {cases} ELSE {self.database.as_number(f'k{j}')} END"
         for code in feature.codes:
-            value = f"NULLIF({value}, {self.number(code)})"
+            value = f"NULLIF({value}, {self.database.number(code)})"
         return value
 
-    def is_missing(self, feature: Feature) -> str:
-        if feature.levels:
-            return _one_of(self._key(feature), [*BLANKS, *self.model.preparation.markers])
-        return f"{self.value(feature)} IS NULL"
+    def values(self) -> Iterator[str]:
+        """For each feature its number, or its level's position, which is -1 if unseen. NULL is a missing cell."""
+        preparation = self.model.preparation
+        for j, feature in enumerate(preparation.features):
+            if not feature.levels:
+                yield self._value(j, feature)
+                continue
+            keys = self._level_keys(feature.levels)
+            cases = " ".join(f"WHEN {_one_of(f'k{j}', keys[at])} THEN {at}" for at in range(feature.width))
+            yield f"CASE WHEN {_one_of(f'k{j}', [*BLANKS, *preparation.markers])} THEN NULL {cases} ELSE -1 END"
 
     def encoded(self) -> Iterator[str]:
-        for feature in self.model.preparation.features:
+        for j, feature in enumerate(self.model.preparation.features):
             if not feature.levels:
-                yield f"COALESCE({self.value(feature)}, {self.number(feature.fill)})"
-            for level in (levels := feature.levels or []):
-                blanks = [*BLANKS, *self.model.preparation.markers] if name_key(level) == MISSING_LEVEL else []
-                is_level = _one_of(self._key(feature), [*self._spellings(level, levels), *blanks])
-                yield f"CASE WHEN {is_level} THEN 1 ELSE 0 END"
+                yield f"COALESCE(f{j}, {self.database.number(feature.fill)})"
+                continue
+            if_missing = level_positions(feature.levels).get(MISSING_LEVEL, -1)
+            for at in range(feature.width):
+                yield f"CASE COALESCE(f{j}, {if_missing}) WHEN {at} THEN 1 ELSE 0 END"
+
+    def has_label(self) -> str:
+        """A model that imputes needs a value in some feature, and any other needs one in each."""
+        preparation = self.model.preparation
+        n = len(preparation.features)
+        present = _sum([f"CASE WHEN f{j} IS NULL THEN 0 ELSE 1 END" for j in range(n)])
+        return f"{present} >= {1 if preparation.missing == 'impute' else n}"
 
     def prepared(self) -> list[str]:
         """From the encoded columns, which are named e0, e1 and so on."""
         if self.model.rule.metric == "haversine":
             return ["cos(radians(e0)) * cos(radians(e1))", "cos(radians(e0)) * sin(radians(e1))", "sin(radians(e0))"]
-        columns = []
+        columns, number = [], self.database.number
         for j, (logged, offset, factor) in enumerate(zip(*self.model.preparation.scaling, strict=True)):
             value = f"sign(e{j}) * ln(1 + abs(e{j}))" if logged else f"e{j}"
-            columns.append(f"({value} - {self.number(offset)}) * {self.number(factor / self.model.rule.unit)}")
+            columns.append(f"({value} - {number(offset)}) * {number(factor / self.model.rule.unit)}")
         return columns
 
 
 def to_sql(model: Model, dialect: Dialect, table: str) -> str:
     """`table` may be schema.table."""
-    rule, writer = model.rule, _Writer(model, dialect)
+    rule, features = model.rule, model.preparation.features
     if rule.prototypes is not None:
         raise not_applicable(
             "SQL form",
@@ -104,27 +264,22 @@ def to_sql(model: Model, dialect: Dialect, table: str) -> str:
         raise not_applicable(
             "SQL form", f"it has {rule.centres.shape[1]} columns, and databases take about {MOST_COLUMNS}"
         )
+
+    database = _DATABASES[dialect](table.split("."), features)
+    writer = _Writer(model, database)
+    row = database.select(_aliased("f", writer.values()), database.keys())
+    row = database.select([*_aliased("e", writer.encoded()), f"{writer.has_label()} AS has_label"], row)
+    row = database.select([*_aliased("p", writer.prepared()), "has_label"], row)
+
     term = _TERMS.get(rule.metric, "(0 - p{0} * c{0})")  # on the sphere, the nearest centre has the largest product
     columns = range(rule.centres.shape[1])
-    values = ",\n      ".join(
-        f"({at}, {cluster}, {', '.join(map(writer.number, centre))})"
+    centres = ",\n      ".join(
+        f"({at}, {cluster}, {', '.join(map(database.number, centre))})"
         for at, (cluster, centre) in enumerate(zip(rule.ids, rule.centres, strict=True))
     )
-    encoded = ",\n      ".join(f"{column} AS e{j}" for j, column in enumerate(writer.encoded()))
-    prepared = ",\n      ".join(f"{column} AS p{j}" for j, column in enumerate(writer.prepared()))
-    nearest = f"""(
-  WITH centres (place, id, {", ".join(f"c{j}" for j in columns)}) AS (VALUES
-      {values})
-  SELECT id FROM centres, (SELECT
-      {prepared}
-    FROM (SELECT
-      {encoded}) AS encoded) AS prepared
+    return database.labelled(f"""(
+  WITH clusterd_centres (place, id, {", ".join(f"c{j}" for j in columns)}) AS (VALUES
+      {centres})
+  SELECT CASE WHEN has_label THEN id END FROM ({row}) AS prepared CROSS JOIN clusterd_centres
   ORDER BY {_sum([term.format(j) for j in columns])}, place
-  LIMIT 1)"""
-    if model.preparation.missing != "impute":
-        gaps = _sum(
-            [f"CASE WHEN {writer.is_missing(feature)} THEN 1 ELSE 0 END" for feature in model.preparation.features]
-        )
-        nearest = f"CASE WHEN {gaps} > 0 THEN NULL ELSE {nearest} END"
-    source = ".".join(_quoted(part, '"') for part in table.split("."))
-    return f'SELECT t.*, {nearest} AS "cluster"\nFROM {source} AS t\n'
+  LIMIT 1)""")

@@ -11,7 +11,7 @@ from service.tables.rows import Decimal, DecimalMark, place
 BLANKS = ["", "na", "n/a", "#n/a", "<na>", "nan", "null", "(null)", "\\n"]
 NO_NUMBER = [*BLANKS, "none", "nil", "-", "--", "—", "–", "?", ".", "n.a.", "missing", "#div/0!", "#value!", "#num!"]
 PROBE_CELLS = 400
-STRAY_REMEDY = "The column holds numbers: correct the cell, list it in missing_values, or name the features to use."
+STRAY_REMEDY = "The column holds numbers: correct the cell."
 
 _CURRENCY = r"[A-Z]{0,2}\p{Sc}|元|kr\.?|zł|Kč|Ft|Fr\.|Rs\.?|USD|EUR|GBP|CHF|CNY|RMB|JPY|INR|CAD|AUD|SEK|NOK|DKK|PLN|BRL"
 _DRESSING = rf"^(?:{_CURRENCY})\s*|\s*(?:{_CURRENCY}|%)$"
@@ -159,14 +159,14 @@ def _mark_of(text: pl.Series, bare: pl.Series, decimal: Decimal) -> DecimalMark:
     return "."
 
 
-def to_numbers(text: pl.Series, decimal: Decimal, remedy: str = STRAY_REMEDY) -> pl.Series:
-    """Float64, or an error that names the first cell in the way."""
+def to_numbers(text: pl.Series, decimal: Decimal, remedy: str = STRAY_REMEDY, option: str | None = None) -> pl.Series:
+    """Float64, or an error that names the first cell in the way. `option` is the one that `remedy` speaks of."""
     if (numbers := _plain_numbers(text, decimal)) is not None:
         return numbers
     text = without(text, NO_NUMBER)
     bare = _bare(text)
     if (strays := ~_is_bare_number(bare)).any():
-        raise InvalidInputError("non_numeric_value", f"Non-numeric value {_first(strays, text)}. {remedy}")
+        raise InvalidInputError("non_numeric_value", f"Non-numeric value {_first(strays, text)}. {remedy}", option)
     mark = _mark_of(text, bare, decimal)
     if (clashes := ~bare.str.contains(_NUMBER[mark]) & bare.str.contains(r"\d")).any():
         raise InvalidInputError(

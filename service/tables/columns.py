@@ -8,9 +8,13 @@ import polars as pl
 from service.errors import InvalidInputError, Notice, listed, notice, quoted
 from service.tables.cells import could_be_grouped, holds_codes, looks_numeric, marks_shown, probe, to_numbers
 from service.tables.names import names_a_code
-from service.tables.rows import Decimal, DecimalMark, Table, require_size, settled, unique_names
+from service.tables.rows import Decimal, DecimalMark, Table, place, require_size, settled, unique_names
 
-_LIST = r"^\[\s*[-+.\deE]+(?:[\s,]+[-+.\deE]+)+\s*\]$"
+# A list as JSON, Python and NumPy print it. NumPy leaves out the commas, and breaks long lines.
+_ENTRY = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|nan|NaN|inf)"
+_OPENING = r"^\s*(?:array\()?\[\s*"
+_LIST = rf"{_OPENING}{_ENTRY}(?:[\s,]+{_ENTRY})+\s*\](?:,\s*dtype=\w+)?\)?\s*$"
+_ABBREVIATED = rf"{_OPENING}(?:{_ENTRY}[\s,]+)+(?:\.\.\.|…)(?:[\s,]+{_ENTRY})*\s*\]"
 
 
 def _entries(lists: pl.Series) -> list[pl.Series]:
@@ -23,16 +27,28 @@ def _entries(lists: pl.Series) -> list[pl.Series]:
     return [lists.list.get(j, null_on_oob=True).cast(pl.Float64).alias(f"{lists.name}_{j}") for j in range(sizes[0])]
 
 
-def _holds_lists(text: pl.Series) -> bool:
-    """As a CSV file has them."""
-    return str(text[0]).startswith("[") and bool(text.str.contains(_LIST).all())
+def _printed_lists(text: pl.Series) -> pl.Series | None:
+    """Reads lists of numbers as a CSV file has them; None if the column holds other text."""
+    first = text.first(ignore_nulls=True)
+    if not str(first).lstrip().startswith(("[", "array([")):
+        return None
+    if (abbreviated := text.str.contains(_ABBREVIATED)).any():
+        raise InvalidInputError(
+            "abbreviated_list",
+            f"The list at {place(int(abbreviated.arg_true()[0]), text.name)} has '...' in place of most of its "
+            "numbers, as NumPy prints long arrays. Call tolist() on each array before saving, or send Parquet.",
+        )
+    if not text.str.contains(_LIST).all():
+        return None
+    entries = text.str.replace(r"dtype=\w+", "").str.extract_all(_ENTRY)
+    return entries.cast(pl.List(pl.Float64))
 
 
 def _stored(column: pl.Series) -> list[pl.Series]:
     """A column of any type, in our three."""
     dtype = column.dtype
-    if dtype == pl.String and len(column) and _holds_lists(column):
-        return _entries(column.str.extract_all(r"[-+.\deE]+").cast(pl.List(pl.Float64), strict=False))
+    if dtype == pl.String and (lists := _printed_lists(column)) is not None:
+        return _entries(lists)
     if isinstance(dtype, pl.List | pl.Array):
         return _entries(column.cast(pl.List(dtype.inner)))
     if dtype.is_nested() or dtype == pl.Object:

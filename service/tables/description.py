@@ -10,9 +10,9 @@ from typing_extensions import TypedDict
 from service.core.arrays import Floats
 from service.core.run import Run, blocks
 from service.errors import InvalidInputError
-from service.tables.cells import to_numbers
-from service.tables.roles import Kind, count_levels, kind_of
-from service.tables.rows import Rows, Table, as_columns, column_names, name_key
+from service.tables.encoding import text_as_numbers
+from service.tables.roles import Kind, count_levels, judge
+from service.tables.rows import Rows, Table, as_columns, column_names, name_key, tidy_name
 from service.tables.scaling import quantiles
 
 TOP_LEVELS = 5
@@ -79,11 +79,12 @@ def _summarise_numbers(values: Floats) -> ColumnSummary:
 
 def _describe_column(table: Table, position: int) -> Column:
     column = table.frame.to_series(position)
-    kind = kind_of(column, is_first=not position)
+    column = column.alias(tidy_name(column.name))
+    kind = judge(column, is_first=not position).kind
     summary = ColumnSummary()
     if column.dtype == pl.String and kind == "number":
         try:
-            column = to_numbers(column, table.decimal)
+            column = text_as_numbers(column, table.decimal, fitting=True)
         except InvalidInputError as error:
             summary["problem"] = error.detail
     if column.dtype != pl.String:

@@ -1,20 +1,30 @@
 """Chooses a table's features, and learns what each needs: its levels, its missing codes, its fill value."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 from typing_extensions import TypedDict
 
-from service.core.arrays import Doubles, Floats
+from service.core.arrays import Doubles, Floats, Indices
 from service.core.run import Run
 from service.errors import InvalidInputError, Notice, listed, notice, quoted
-from service.tables.cells import holds_codes, is_prose, looks_numeric
+from service.tables.cells import holds_codes, is_prose, looks_numeric, without
 from service.tables.encoding import Feature, read_levels, read_numbers, without_codes
 from service.tables.missing_codes import find_codes
+from service.tables.numerals import NEARLY_ALL
 from service.tables.recipe import Recipe
-from service.tables.roles import MOST_LEVELS, NEARLY_ALL, PROBE_ROWS, Kind, kind_of
+from service.tables.roles import (
+    MOST_LEVELS,
+    NEARLY_CONSTANT,
+    PROBE_ROWS,
+    Kind,
+    Verdict,
+    distinct_cells,
+    judge,
+    level_keys,
+)
 from service.tables.rows import Table
 from service.tables.scaling import quantiles
 
@@ -89,9 +99,8 @@ def _median(values: Doubles, weights: Floats) -> float:
     return float(quantiles(values[present], [0.5], weights)[0]) if present.any() else 0.0
 
 
-def _number(name: str, cells: Doubles, codes: list[float], weights: Floats) -> tuple[Feature, str | None]:
+def _number(name: str, values: Doubles, codes: list[float], weights: Floats) -> tuple[Feature, str | None]:
     """The feature, and any reason to leave it out."""
-    values = without_codes(cells, codes)
     gaps = np.count_nonzero(np.isnan(values))
     # The fill of a large column without gaps serves only later rows, and a sample's median is enough for that.
     some = slice(None) if gaps or len(values) <= MEDIAN_ROWS else np.arange(MEDIAN_ROWS) * STRIDE % len(values)
@@ -102,11 +111,65 @@ def _number(name: str, cells: Doubles, codes: list[float], weights: Floats) -> t
 
 
 def _category(column: pl.Series, markers: Sequence[str]) -> tuple[Feature, str | None]:
-    feature = Feature(column.name, read_levels(column, markers))
+    counts = read_levels(column, markers)
+    feature = Feature(column.name, list(counts))
     if feature.width > MOST_NAMED_LEVELS:
         detail = f"Column {quoted(column.name)} has {feature.width} levels; the limit is {MOST_NAMED_LEVELS}."
         raise InvalidInputError("unusable_feature", f"{detail} Group them, or leave it out.", "features")
-    return feature, "mostly missing" if column.null_count() > MOSTLY_MISSING * len(column) else None
+    if column.null_count() > MOSTLY_MISSING * len(column):
+        return feature, "mostly missing"
+    if max(counts.values()) >= NEARLY_CONSTANT * len(column):
+        return feature, "constant" if len(counts) == 1 else "nearly constant"
+    return feature, None
+
+
+class _Candidates(NamedTuple):
+    """The columns that may become features."""
+
+    frame: pl.DataFrame
+    numbers: dict[str, Doubles]  # NaN where a cell is missing or holds one of its column's codes
+    codes: dict[str, list[float]]
+    markers: Sequence[str]
+    weights: Floats
+
+    def _empty_rows(self, names: Sequence[str]) -> Indices:
+        """The rows that have no value in any of these columns."""
+        empty = np.arange(self.frame.height)
+        for name in sorted(names, key=lambda name: name not in self.numbers):  # numbers are the quicker to check
+            if name in self.numbers:
+                empty = empty[np.isnan(self.numbers[name])[empty]]
+            else:
+                spellings, places = distinct_cells(self.frame[name][empty])
+                empty = empty[without(level_keys(spellings), self.markers).is_null().to_numpy()[places]]
+            if not len(empty):
+                break
+        return empty
+
+    def _learn_without(self, empty: Indices, names: Sequence[str], run: Run) -> list[tuple[Feature, str | None]]:
+        n = self.frame.height
+        rows = np.delete(np.arange(n), empty) if 0 < len(empty) < n else slice(None)
+        weights = self.weights[rows] if len(self.weights) else self.weights
+
+        def learn(name: str) -> tuple[Feature, str | None]:
+            if name in self.numbers:
+                return _number(name, self.numbers[name][rows], self.codes.get(name, []), weights)
+            return _category(self.frame[name][rows], self.markers)
+
+        return run.map(learn, names)
+
+    def learn(self, names: Sequence[str], run: Run, *, keeps_all: bool) -> tuple[list[Feature], dict[str, str]]:
+        """Learns the features from the rows that have a value in one, and gives the flaws of the other columns."""
+        flaws: dict[str, str] = {}
+        empty = self._empty_rows(names)
+        while True:
+            learned = self._learn_without(empty, names, run)
+            flaws |= {feature.name: flaw for feature, flaw in learned if flaw and not keeps_all}
+            features = [feature for feature, _ in learned if feature.name not in flaws]
+            names = [feature.name for feature in features]
+            # A row whose only values were in flawed columns is empty now.
+            before, empty = empty, empty if len(features) == len(learned) else self._empty_rows(names)
+            if not features or len(empty) == len(before):
+                return features, flaws
 
 
 def _used(frame: pl.DataFrame, kinds: dict[str, Kind], named: Sequence[str] | None) -> dict[str, Kind]:
@@ -118,37 +181,52 @@ def _used(frame: pl.DataFrame, kinds: dict[str, Kind], named: Sequence[str] | No
     return {name: "number" for name, kind in kinds.items() if kind == "constant" and frame[name].dtype != pl.String}
 
 
+def _guess_notices(verdicts: Mapping[str, Verdict]) -> list[Notice]:
+    notices = []
+    for kind, what in (("identifier", "ids or codes"), ("date", "dates")):
+        if names := [name for name, verdict in verdicts.items() if verdict.is_guess and verdict.kind == kind]:
+            message = f"Left out {listed(names)}, whose numbers look like {what}. Name any quantity in features."
+            notices.append(notice("column_left_out", message, "features"))
+    return notices
+
+
+def _row_identifier(frame: pl.DataFrame, verdicts: Mapping[str, Verdict]) -> str | None:
+    """The first identifier that tells the rows apart. One that is a guess comes after all others."""
+    names = [name for name, verdict in verdicts.items() if verdict.kind == "identifier"]
+    names.sort(key=lambda name: verdicts[name].is_guess)
+    return next((name for name in names if frame[name].n_unique() >= NEARLY_ALL * frame.height), None)
+
+
 def choose_features(table: Table, recipe: Recipe, weights: Floats, run: Run) -> Choice:
     """The recipe's features are used whatever they hold. Its markers, even none, replace the search for codes."""
     frame, named, markers, run = table.frame, recipe.features, recipe.markers, run.for_rows(len(table))
     reasons = dict(recipe.roles)
     others = [column for column in frame if column.name not in reasons]
     first = frame.columns[0]
-    judged = run.map(lambda column: kind_of(column, is_first=column.name == first), others)
-    kinds = {column.name: kind for column, kind in zip(others, judged, strict=True)}
-    used = _used(frame, kinds, named)
-    for name in kinds.keys() - used.keys():
-        reasons[name] = "not in features" if named else _reason(frame[name], kinds[name])
+    judged = run.map(lambda column: judge(column, is_first=column.name == first), others)
+    verdicts = {column.name: verdict for column, verdict in zip(others, judged, strict=True)}
+    used = _used(frame, {name: verdict.kind for name, verdict in verdicts.items()}, named)
+    left_out = {name: verdict for name, verdict in verdicts.items() if name not in used}
+    for name, verdict in left_out.items():
+        reasons[name] = "not in features" if named else _reason(frame[name], verdict.kind)
+    notices = [] if named else _guess_notices(left_out)
 
     names = [name for name, kind in used.items() if kind == "number"]
-    cells = run.map(lambda name: read_numbers(frame[name], markers, table.decimal), names)
+    cells = run.map(lambda name: read_numbers(frame[name], markers, table.decimal, fitting=True), names)
     numbers = dict(zip(names, cells, strict=True))
-    finds_codes = recipe.missing_values is None
-    codes = find_codes(numbers, run) if finds_codes else dict.fromkeys(numbers, _as_codes(markers))
+    if recipe.missing_values is None:
+        codes = find_codes(numbers, run)
+        notices += _code_notices(numbers, codes)
+    else:
+        codes = dict.fromkeys(numbers, _as_codes(markers))
+    numbers = {name: without_codes(values, codes.get(name, [])) for name, values in numbers.items()}
 
-    def learn(name: str) -> tuple[Feature, str | None]:
-        if name in numbers:
-            return _number(name, numbers[name], codes.get(name, []), weights)
-        return _category(frame[name], markers)
-
-    learned = run.map(learn, list(used))
-    reasons |= {feature.name: flaw for feature, flaw in learned if flaw and named is None}
-    features = [feature for feature, _ in learned if feature.name not in reasons]
+    candidates = _Candidates(frame, numbers, codes, markers, weights)
+    features, flaws = candidates.learn(list(used), run, keeps_all=named is not None)
+    reasons |= flaws
     ignored = [Ignored(name=name, reason=reasons[name]) for name in frame.columns if name in reasons]
     if not features:
         found = ", ".join(f"{quoted(column['name'])} ({column['reason']})" for column in ignored[:4])
         detail = f"No column can be clustered: {found}. Send numbers or categories, or name the features."
         raise InvalidInputError("no_features", detail, "features")
-    identifiers = (name for name, kind in kinds.items() if kind == "identifier" and name not in used)
-    identifier = next((name for name in identifiers if frame[name].n_unique() >= NEARLY_ALL * len(table)), None)
-    return Choice(features, ignored, identifier, _code_notices(numbers, codes) if finds_codes else [])
+    return Choice(features, ignored, _row_identifier(frame, left_out), notices)

@@ -12,7 +12,7 @@ from service.core.run import Run
 from service.errors import InvalidInputError, listed
 from service.tables.encoding import Encoded, Feature, Missing, encode, spans_of
 from service.tables.geometry import directions, places
-from service.tables.rows import DecimalMark, Rows, Table, as_table, matrix_names, name_key, settled
+from service.tables.rows import DecimalMark, Rows, Table, as_table, has_gaps, matrix_names, name_key, settled, tidy_name
 from service.tables.scaling import Scaling
 
 
@@ -75,7 +75,7 @@ class Preparation:
         if not self.named and matrix.shape[1] == self.n_columns and not self._takes_all_in_order:
             return as_table(matrix)  # laid out like the training matrix, of which options chose columns
         self._require_width(matrix.shape[1])
-        if self._is_plain:
+        if self._is_plain and not has_gaps(matrix):
             return matrix
         if categories := [feature.name for feature in self.features if feature.levels]:
             detail = f"The model needs the text of {listed(categories)}. Send records, or name the columns."
@@ -123,12 +123,17 @@ class Preparation:
         ]
 
     def to_plain(self) -> dict[str, Any]:
-        """Features go by column, not one by one: pickling a thousand small dicts takes longer than many a fit."""
+        """Features go by column, not one by one: pickling a thousand small dicts takes longer than many a fit.
+
+        They are named as the training file spelled them, which is how a database knows them.
+        """
+        headers = [feature.header or feature.name for feature in self.features]
+        by_header = list(zip(headers, self.features, strict=True))
         features = {
-            "names": self.names,
+            "names": headers,
             "fills": np.array([feature.fill for feature in self.features]),
-            "levels": {feature.name: feature.levels for feature in self.features if feature.levels},
-            "codes": {feature.name: feature.codes for feature in self.features if feature.codes},
+            "levels": {header: feature.levels for header, feature in by_header if feature.levels},
+            "codes": {header: feature.codes for header, feature in by_header if feature.codes},
         }
         return {field.name: getattr(self, field.name) for field in fields(self)} | {
             "features": features,
@@ -137,10 +142,10 @@ class Preparation:
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> Self:
-        names, fills, levels, codes = (plain["features"][key] for key in ("names", "fills", "levels", "codes"))
+        headers, fills, levels, codes = (plain["features"][key] for key in ("names", "fills", "levels", "codes"))
         features = [
-            Feature(name, levels.get(name), float(fill), codes.get(name, []))
-            for name, fill in zip(names, fills, strict=True)
+            Feature(tidy_name(header), levels.get(header), float(fill), codes.get(header, []), header)
+            for header, fill in zip(headers, fills, strict=True)
         ]
         parts: dict[str, Any] = {"features": features, "scaling": Scaling(**plain["scaling"])}
         return cls(**plain | parts)

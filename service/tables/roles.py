@@ -1,14 +1,25 @@
 """What each column of a table is: a number, a category, or something that an analyst would leave out."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from service.core.arrays import Doubles, Indices
-from service.tables.cells import BLANKS, holds_codes, is_prose, looks_dated, looks_numeric, without
-from service.tables.names import names_a_code, names_a_date, names_a_key, names_a_measure, names_an_event, words_of
+from service.core.arrays import Indices
+from service.errors import InvalidInputError
+from service.tables.cells import (
+    BLANKS,
+    holds_codes,
+    is_number,
+    is_prose,
+    looks_dated,
+    looks_numeric,
+    to_numbers,
+    without,
+)
+from service.tables.names import NameHints, hints_of, words_of
+from service.tables.numerals import NEARLY_ALL, find_numeral
 from service.tables.rows import ROW_NAMES
 
 Kind = Literal["number", "category", "identifier", "date", "text", "constant", "empty"]
@@ -16,15 +27,15 @@ Kind = Literal["number", "category", "identifier", "date", "text", "constant", "
 MISSING_LEVEL = "missing"
 MOST_LEVELS = 50
 PROBE_ROWS = 5000
-# A pattern in fewer rows than these could be chance.
-FEW_ROWS, MANY_ROWS = 10, 50
-NEARLY_ALL = 0.99
 # In a small table, this few levels make a category as soon as one repeats.
 FEW_LEVELS = 10
 # A category that is this one-sided only marks a few stray rows.
 NEARLY_CONSTANT = 0.995
-# A date that loses its format shows a spreadsheet's count of days from 1900, or Unix's of seconds or less.
-SERIAL_DAYS, UNIX_TIME = (20_000, 60_000), 1e9
+
+
+class Verdict(NamedTuple):
+    kind: Kind
+    is_guess: bool = False  # numbers that are left out, although they could be a quantity
 
 
 def as_text(column: pl.Series) -> pl.Series:
@@ -57,52 +68,29 @@ def count_levels(column: pl.Series, markers: Sequence[str] = ()) -> pl.DataFrame
     return levels.sort("count", pl.col("key").fill_null(MISSING_LEVEL), descending=[True, False])
 
 
-def _holds_dates(values: Doubles, name: str) -> bool:
-    """For whole numbers."""
-    low, high = values.min(), values.max()
-    if words_of(name) in (["year"], ["年份"]):
-        return bool(low >= 1800 and high <= 2200)
-    if low >= 1900_01_01 and high <= 2100_12_31 and len(values) >= FEW_ROWS:
-        months, days = values // 100 % 100, values % 100
-        return bool(((months >= 1) & (months <= 12) & (days >= 1) & (days <= 31)).all())
-    return names_an_event(name) and bool(SERIAL_DAYS[0] < low <= high < SERIAL_DAYS[1] or low > UNIX_TIME)
-
-
-def _holds_keys(values: Doubles, name: str, is_first: bool) -> bool:
-    """Whether whole numbers were handed out, not measured: they do not repeat, and their name or pattern says so."""
-    n, low, high = len(values), values.min(), values.max()
-    digits = len(str(int(low))) if low > 0 and len(str(int(low))) == len(str(int(high))) else 0
-    counts_rows = high - low == n - 1 and (n >= MANY_ROWS or (is_first and n >= FEW_ROWS and low in (0, 1)))
-    is_serial = n >= MANY_ROWS and digits >= (8 if is_first else 10)
-    if names_a_measure(name) or not (names_a_key(name) or counts_rows or is_serial):
-        return False
-    return len(np.unique(values)) >= NEARLY_ALL * n
-
-
-def _number_kind(column: pl.Series, is_first: bool) -> Kind:
-    name, head = column.name, column.head(1000).drop_nulls().to_numpy()
-    if len(column) > 1 and len(np.unique(head[:100])) <= 1 and column.min() == column.max():
-        return "constant"
-    if names_a_code(name):
-        return "identifier"
-    if names_a_date(name) and (head > SERIAL_DAYS[0]).all():
-        return "date"
-    if (head != np.trunc(head)).any():
-        return "number"
+def _judge_numbers(column: pl.Series, name: NameHints, *, is_first: bool) -> Verdict:
     values = column.drop_nulls().to_numpy()
-    if not np.isfinite(values).all() or (values != np.trunc(values)).any():
-        return "number"
-    if _holds_dates(values, name):
-        return "date"
-    return "identifier" if _holds_keys(values, name, is_first) else "number"
+    if len(column) > 1 and len(np.unique(values[:100])) == 1 and column.min() == column.max():
+        return Verdict("constant")
+    numeral = find_numeral(values, name, is_first=is_first)
+    return Verdict(*numeral) if numeral else Verdict("number")
 
 
-def _text_kind(column: pl.Series) -> Kind:
-    if looks_dated(column):
-        return "date"
-    is_numeric, is_named_code = looks_numeric(column), names_a_code(column.name)
-    if is_numeric and not is_named_code and not holds_codes(column):
-        return "number"  # which reading left as text; reading it as numbers will say why
+def _judge_spelled_numbers(text: pl.Series, name: NameHints, *, is_first: bool) -> Verdict:
+    """Reading leaves numbers as text if they may be ids, or if a cell is in the way."""
+    if not (name.code_digits or name.is_key):
+        return Verdict("number")  # reading it as numbers will name the cell
+    spelled = text.filter(is_number(text))
+    try:
+        numbers = to_numbers(spelled, ".")
+    except InvalidInputError:
+        return Verdict("number")
+    if name.is_id and numbers.n_unique() < spelled.n_unique() == len(spelled):
+        return Verdict("identifier")  # only their spelling tells 1.1 from 1.10
+    return _judge_numbers(numbers, name, is_first=is_first)
+
+
+def _text_kind(column: pl.Series, name: NameHints) -> Kind:
     sample = column.gather_every(len(column) // PROBE_ROWS + 1)
     if sample.n_unique() > 10 * MOST_LEVELS:
         column = sample  # no category, and the rest of the rows will not change that
@@ -112,7 +100,8 @@ def _text_kind(column: pl.Series) -> Kind:
         return "empty"
     if counts[0] >= NEARLY_CONSTANT * len(column):
         return "constant"
-    if is_named_code and (is_numeric or words_of(column.name)[-1:] in (["id"], ["uuid"])):
+    is_named_code = name.code_digits > 0
+    if is_named_code and (looks_numeric(column) or words_of(column.name)[-1:] in (["id"], ["uuid"])):
         return "identifier"
     if (levels <= MOST_LEVELS and 2 * levels <= n) or levels <= min(FEW_LEVELS, n - 1):
         return "category"
@@ -120,10 +109,18 @@ def _text_kind(column: pl.Series) -> Kind:
     return "identifier" if is_named_code or holds_codes(column) or (levels >= NEARLY_ALL * n and is_short) else "text"
 
 
-def kind_of(column: pl.Series, *, is_first: bool = False) -> Kind:
-    """Judged by values and name alone, so that the format that carried the column does not matter."""
+def judge(column: pl.Series, *, is_first: bool = False) -> Verdict:
+    """Says what a column is by its values and name alone, so that the format that carried it does not matter."""
     if column.null_count() == len(column):
-        return "empty"
+        return Verdict("empty")
     if column.name == ROW_NAMES:
-        return "identifier"
-    return _text_kind(column) if column.dtype == pl.String else _number_kind(column, is_first)
+        return Verdict("identifier")
+
+    name = hints_of(column.name)
+    if column.dtype != pl.String:
+        return _judge_numbers(column, name, is_first=is_first)
+    if looks_dated(column):
+        return Verdict("date")
+    if looks_numeric(column) and not holds_codes(column):
+        return _judge_spelled_numbers(column, name, is_first=is_first)
+    return Verdict(_text_kind(column, name))

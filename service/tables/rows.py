@@ -30,7 +30,7 @@ Decimal = DecimalMark | Literal["unclear"] | None
 
 @dataclass(frozen=True)
 class Table:
-    """Columns are Int64, Float64 or String; a missing cell is null."""
+    """Columns are Int64, Float64 or String; a missing cell is null. Their names are spelled as they came."""
 
     frame: pl.DataFrame
     decimal: Decimal = None
@@ -53,6 +53,11 @@ def settled(*known: Decimal) -> Decimal:
 def name_key(name: str) -> str:
     """Names and levels match whatever their case, spacing, Unicode form or closing full stop."""
     return re.sub(r"(\w)\.$", r"\1", " ".join(unicodedata.normalize("NFKC", name).split()).lower())
+
+
+def tidy_name(header: str) -> str:
+    """A column's name as replies show it: on one line, with single spaces."""
+    return " ".join(header.split())
 
 
 def matrix_names(d: int) -> list[str]:
@@ -83,17 +88,17 @@ def unique_names(names: Iterable[str]) -> list[str]:
     seen: Counter[str] = Counter()
     result = []
     for position, raw in enumerate(names):
-        name = base = " ".join(raw.split()) or (f"column {position + 1}" if position else ROW_NAMES)
+        name = base = raw if raw.strip() else (f"column {position + 1}" if position else ROW_NAMES)
         while seen[name_key(name)]:
             seen[name_key(base)] += 1
-            name = f"{base} ({seen[name_key(base)]})"
+            name = f"{tidy_name(base)} ({seen[name_key(base)]})"
         seen[name_key(name)] += 1
         result.append(name)
     return result
 
 
 def place(row: int, column: int | str) -> str:
-    return f"row {row}, column {quoted(column) if isinstance(column, str) else column} (rows count from 0)"
+    return f"row {row}, column {quoted(tidy_name(column)) if isinstance(column, str) else column} (rows count from 0)"
 
 
 def require_size(n: int, d: int) -> None:
@@ -108,9 +113,6 @@ def require_size(n: int, d: int) -> None:
 
 
 def bad_number(value: float, where: str) -> InvalidInputError:
-    if np.isnan(value):
-        remedy = "Fill it in, name the columns, or set missing to impute or drop."
-        return InvalidInputError("missing_value", f"Missing value at {where}. {remedy}")
     if np.isinf(value):
         return InvalidInputError("non_finite_value", f"The value at {where} is infinite. Send finite numbers.")
     return InvalidInputError(
@@ -118,11 +120,23 @@ def bad_number(value: float, where: str) -> InvalidInputError:
     )
 
 
-def require_finite(matrix: Floats) -> None:
+def has_gaps(matrix: Floats) -> bool:
+    return math.isnan(sum(matrix.ravel().tolist()) if matrix.size <= FEW_CELLS else matrix.max())
+
+
+def require_finite(matrix: Floats, *, takes_missing: bool = True) -> None:
+    """Refuses a cell that cannot be clustered. `takes_missing` says whether the request has the option `missing`."""
     if matrix.size <= FEW_CELLS and math.hypot(*matrix.ravel().tolist()) <= MAX_VALUE:
         return
     limit = MAX_VALUE if matrix.itemsize == 8 else MAX_SINGLE
     if not (matrix.max() <= limit and matrix.min() >= -limit):
         cells = as_columns(matrix)
         row, column = divmod(int(np.argmin(np.abs(cells) <= limit)), cells.shape[1])
-        raise bad_number(cells[row, column], place(row, column))
+        if not np.isnan(cells[row, column]):
+            raise bad_number(cells[row, column], place(row, column))
+        detail = f"Missing value at {place(row, column)}. Fill it in"
+        if takes_missing:
+            raise InvalidInputError(
+                "missing_value", f"{detail}, name the columns, or set missing to impute or drop.", "missing"
+            )
+        raise InvalidInputError("missing_value", f"{detail}, or name the columns.")

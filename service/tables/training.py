@@ -17,7 +17,7 @@ from service.tables.features import Choice, Ignored, choose_features
 from service.tables.output import row_ids
 from service.tables.preparation import Preparation
 from service.tables.recipe import Recipe
-from service.tables.rows import Rows, Table, as_columns, as_table, column_names, place, settled
+from service.tables.rows import Rows, Table, as_columns, as_table, column_names, place, settled, tidy_name
 from service.tables.scaling import Moments, Scale, Scaling, column_moments, fit_scaling
 
 MomentsOf = Callable[[Preparation], Moments]
@@ -171,7 +171,7 @@ def _encode(rows: Rows, recipe: Recipe, weights: Floats, missing: Missing, run: 
     if recipe.metric == "haversine" and any(feature.levels for feature in choice.features):
         raise InvalidInputError("invalid_coordinate", "Latitude and longitude must be numbers, in decimal degrees.")
     table = replace(table, notices=(*table.notices, *choice.notices))
-    return choice, encode(table, choice.features, recipe.markers, missing, run)
+    return choice, encode(table, choice.features, recipe.markers, missing, run, fitting=True)
 
 
 def _scaled(unscaled: Preparation, points: Points, scale: Scale, moments_of: MomentsOf | None, run: Run) -> Preparation:
@@ -185,23 +185,34 @@ def _scaled(unscaled: Preparation, points: Points, scale: Scale, moments_of: Mom
     return preparation
 
 
+def _no_rows_left(missing: Missing) -> InvalidInputError:
+    if missing == "drop":
+        detail = "Every row has a missing cell, so dropping them leaves none. Set missing to impute."
+        return InvalidInputError("no_rows", detail, "missing")
+    return InvalidInputError("no_rows", "No row has a value in any feature. Send rows with values, or other features.")
+
+
 def prepare_training(rows: Rows, recipe: Recipe, run: Run, moments_of: MomentsOf | None = None) -> Training:
     """With `moments_of`, the rows are a sample, and that function measures the whole."""
-    named, columns, decimal = isinstance(rows, Table), column_names(rows), None
+    named, columns, decimal, headers = isinstance(rows, Table), column_names(rows), None, {}
+    if isinstance(rows, Table):
+        headers = {name: header for header in columns if (name := tidy_name(header)) != header}
+        frame = rows.frame.rename(tidy_name) if headers else rows.frame
+        columns, decimal = frame.columns, settled(recipe.decimal, rows.decimal)
+        rows = replace(rows, frame=frame, decimal=decimal)
     scale, missing = recipe.scale_for(named=named), recipe.missing_for(named=named)
     recipe = recipe.for_columns(columns, named=named)
-    if isinstance(rows, Table):
-        rows = replace(rows, decimal=(decimal := settled(recipe.decimal, rows.decimal)))
+
     weights, truth = _weights(rows, recipe), _truth(rows, recipe)
     choice, (matrix, kept, notices, filled) = _encode(rows, recipe, weights, missing, run)
     if kept is not None:
         weights = weights[kept] if len(weights) else weights
         truth = None if truth is None else truth[kept]
         if not len(kept) or (len(weights) and not weights.any()):
-            detail = "Every row has a missing cell, so dropping them leaves none. Set missing to impute."
-            raise InvalidInputError("no_rows", detail, "missing")
+            raise _no_rows_left(missing)
+
     unscaled = Preparation(
-        features=choice.features,
+        features=[replace(f, header=headers[f.name]) if f.name in headers else f for f in choice.features],
         scaling=Scaling.identity(matrix.shape[1])._replace(logged=_logged(choice.features, recipe)),
         named=named,
         n_columns=len(columns),

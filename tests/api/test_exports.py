@@ -63,21 +63,86 @@ def database(request):
         yield request.param, connection
 
 
+def in_quotes(name):
+    return '"' + name.replace('"', '""') + '"'
+
+
+def labels_in(database, server, model, frame, spell=in_quotes):
+    """By the exported SQL, on a table of these rows, in the order of their first column."""
+    dialect, connection = database
+    types = {pl.String: "TEXT", pl.Boolean: "BOOLEAN", pl.Int64: "INTEGER", pl.Float64: "DOUBLE PRECISION"}
+    columns = ", ".join(f"{spell(name)} {types[kind]}" for name, kind in frame.schema.items())
+    table, marks = in_quotes('my "rows"'), ", ".join(["%s" if dialect == "postgresql" else "?"] * frame.width)
+    connection.execute(f"DROP TABLE IF EXISTS {table}")
+    connection.execute(f"CREATE TABLE {table} ({columns})")
+    cursor = connection.cursor() if dialect == "postgresql" else connection
+    cursor.executemany(f"INSERT INTO {table} VALUES ({marks})", frame.rows())
+
+    found = connection.execute(export(server, model, format="sql", dialect=dialect, table='my "rows"').text).fetchall()
+    assert {len(row) for row in found} == {frame.width + 1}
+    return [row[-1] for row in sorted(found, key=lambda row: row[0])]
+
+
 @pytest.mark.parametrize("options", OPTIONS, ids=str)
 def test_sql_gives_predicts_labels(server, database, options):
-    (dialect, connection), fresh = database, with_gaps(TRAINING[300:])
-    model = server.fit(csv(TRAINING[:300]), **options)
-    columns = ", ".join(
-        f""""{name.replace('"', '""')}" {"TEXT" if kind == pl.String else "DOUBLE PRECISION"}"""
-        for name, kind in fresh.schema.items()
+    model, fresh = server.fit(csv(TRAINING[:300]), **options), with_gaps(TRAINING[300:])
+    fresh = fresh.with_columns(pl.when(pl.int_range(pl.len()) % 23 > 0).then(pl.exclude("customer_id")))
+    labels = labels_in(database, server, model, fresh)
+    assert labels == server.predict(model, csv(fresh))["labels"]
+    assert labels[::23] == [None] * 14
+
+
+def test_sql_takes_a_flag_in_every_spelling(server, database):
+    def rows(yes, no):
+        return pl.DataFrame({"id": range(7), "member": [yes, yes, yes, no, no, no, None], "x": [1, 2, 3, 2, 3, 1, 2]})
+
+    spellings = [("Yes", "No"), ("true", "false"), ("Y", "N"), (1, 0), (1.0, 0.0), (True, False)]
+    for fitted in spellings:
+        model = server.fit(csv(rows(*fitted)), k=2, feature_weights='{"member": 4}')
+        for spelling in spellings:
+            assert labels_in(database, server, model, rows(*spelling)) == model["labels"]
+
+
+def test_sql_labels_a_file_as_duckdb_reads_it(server, tmp_path):
+    frame = TRAINING.with_columns(
+        pl.when(pl.col("select") > 0.5).then(pl.lit("Yes")).otherwise(pl.lit("No")).alias("a\nb")
     )
-    connection.execute(f'CREATE TABLE "my ""rows""" ({columns})')
-    marks = ", ".join(["%s" if dialect == "postgresql" else "?"] * fresh.width)
-    (connection.cursor() if dialect == "postgresql" else connection).executemany(
-        f'INSERT INTO "my ""rows""" VALUES ({marks})', fresh.rows()
-    )
-    found = connection.execute(export(server, model, format="sql", dialect=dialect, table='my "rows"').text).fetchall()
-    assert [row[-1] for row in sorted(found, key=lambda row: row[0])] == server.predict(model, csv(fresh))["labels"]
+    frame.write_csv(path := tmp_path / "rows.csv")
+    model = server.fit(path.read_bytes(), k=6)
+    with duckdb.connect() as connection:
+        connection.execute("CREATE TABLE data AS SELECT * FROM read_csv(?)", [str(path)])
+        found = connection.execute(export(server, model, format="sql", dialect="duckdb").text).fetchall()
+    assert [row[-1] for row in found] == model["labels"]
+
+
+HEADERS = {"age": "Age  (years)", "income": "Yearly\r\nincome " + "x" * 60, "score": " T ", "plan": "Plan\u00a0Größe"}
+
+
+@pytest.mark.parametrize("spell", [in_quotes, lambda name: in_quotes(" ".join(name.split()))], ids=["as is", "tidy"])
+def test_sql_finds_columns_whatever_their_spacing(server, database, spell):
+    frame = customers(30)[0].rename(HEADERS)
+    dataset = server.upload(csv(frame[:15]))
+    ok(server.send(f"/datasets/{dataset}/parts", csv(frame[15:])), 201)
+    model = server.fit(dataset_id=dataset, k=3)
+    assert model["features"] == [" ".join(header.split()) for header in HEADERS.values()]
+
+    twin = ok(server.post("/models/import", content=export(server, model, format="json").content), 201)
+    assert labels_in(database, server, twin, frame, spell) == server.labels(model).tolist()
+    with pytest.raises((sqlite3.Error, duckdb.Error, psycopg.Error), match=r"no such column: T|No matching columns"):
+        labels_in(database, server, model, frame.drop(" T "), spell)
+
+
+@pytest.mark.parametrize("spell", [in_quotes, str], ids=["quoted", "unquoted"])
+def test_sql_finds_columns_whatever_their_case(server, database, spell):
+    frame = customers(30)[0].rename({"age": "Age", "income": "YearlyIncome", "score": "T", "plan": "NAME"})
+    model = server.fit(csv(frame), k=3)
+    assert labels_in(database, server, model, frame, spell) == model["labels"]
+
+
+def test_sql_refuses_a_number_that_is_not_plain(server, database):
+    model = server.fit({"x": [1, 2, 1200, 1300]}, k=2)
+    with pytest.raises((sqlite3.Error, duckdb.Error, psycopg.Error), match="1,200"):
+        labels_in(database, server, model, pl.DataFrame({"id": [0], "x": ["1,200"]}))
 
 
 @pytest.mark.parametrize("options", [*OPTIONS, {"algorithm": "dbscan"}, {"algorithm": "spectral", "k": 3}], ids=str)

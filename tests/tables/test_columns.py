@@ -126,3 +126,51 @@ def test_a_gap_in_a_long_column_gets_the_exact_median(server):
     model = server.fit(csv(pl.DataFrame({"x": values, "y": np.sin(range(len(values)))}).fill_nan(None)), k=1)
     export = ok(server.get(f"/models/{model['id']}/export"))
     assert export["preparation"]["features"]["fills"][0] == np.nanmedian(values)
+
+
+SPELLINGS = [("Yes", "No"), ("true", "false"), ("Y", "N"), ("t", "f"), (1, 0), (1.0, 0.0), (True, False)]
+
+
+@pytest.mark.parametrize("fitted", SPELLINGS, ids=str)
+def test_a_flag_is_the_same_in_every_spelling(server, fitted):
+    def rows(yes, no):
+        return {"member": [yes, yes, yes, no, no, no], "spend": [1, 2, 3, 2, 3, 1]}
+
+    model = server.fit(rows(*fitted), k=2, feature_weights={"member": 4})
+    for spelling in SPELLINGS:
+        reply = server.predict(model, rows(*spelling))
+        assert (reply["labels"], reply["warnings"]) == (model["labels"], [])
+
+
+def test_spellings_that_one_column_mixes_are_one_level(server):
+    model = server.fit({"member": ["Yes", "Yes", "Y", "true", "No", "No", "n", "FALSE"]}, k=2)
+    assert (sorted(cluster["center"] for cluster in model["clusters"]), model["inertia"]) == ([["No"], ["Yes"]], 0)
+
+
+def test_letters_and_amounts_are_not_flags(server):
+    model = server.fit({"sex": ["F", "M"] * 3, "income": [10, 20, 30, 40, 50, 60]}, k=2)
+    assert server.predict(model, [{"sex": "no", "income": 10}])["warnings"][0]["code"] == "unseen_level"
+    problem(server.send("/predict", [{"sex": "F", "income": "no"}], model_id=model["id"]), 422, "non_numeric_value")
+
+
+@pytest.mark.parametrize("spell", [str, repr, lambda row: str(row.tolist())], ids=["str", "repr", "list"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_printed_arrays_are_read_whole(server, spell, dtype):
+    rows = np.random.default_rng(1).normal(size=(8, 40)).astype(dtype)
+    rows[1, 0], rows[2] = 1e-9, np.arange(40)
+    frame = pl.DataFrame({"id": list("abcdefghi"), "x": range(9), "v": [None, *map(spell, rows)]})
+    model = server.fit(csv(frame), k=1, features=[f"v_{j}" for j in range(40)])
+    assert model["clusters"][0]["center"] == pytest.approx(rows.mean(axis=0), abs=1e-5)
+
+
+@pytest.mark.parametrize("cell", [str(np.linspace(0, 1, 1536)), repr(np.ones(1536)), "[0.1, 0.2, … 0.9]"])
+def test_abbreviated_arrays_are_refused(server, cell):
+    frame = pl.DataFrame({"x": [1, 2, 3], "v": ["[0.1 0.2]", cell, cell]})
+    for rows in (csv(frame), frame.to_dicts()):
+        assert "row 1, column 'v'" in problem(server.send("/models", rows, k=1), 422, "abbreviated_list")
+
+
+@pytest.mark.parametrize("name", ["x^2", "x\x01", "(µ/ý"])
+def test_a_header_that_starts_like_a_packed_file_is_text(server, name):
+    model = server.fit(f"{name},y\n1,2\n3,4\n".encode("cp1252"), k=1, encoding="cp1252")
+    assert (model["features"], model["clusters"][0]["center"]) == ([name, "y"], [2, 3])

@@ -29,6 +29,8 @@ _EXCEL_HINT = re.compile(rb'"?sep=(.)"?\r?\n')
 _PLAIN_DECIMAL = re.compile(r"-?\d*\.\d+(?:[eE][+-]?\d+)?")
 _PLAIN_INTEGER = re.compile(r"-?[1-9]\d{0,17}|0")
 _PADDED_QUOTE = rb'(?m)(^|%b) *("(?:[^"]|"")*") *(?=%b|\r?$)'
+# Polars unpacks whatever starts like zlib, gzip or zstd. Of their signatures, only these are valid UTF-8.
+_LOOKS_PACKED = (b"x^", b"x\x01")
 
 csv.field_size_limit(2**24)
 
@@ -110,6 +112,8 @@ def _dots_are_decimal(columns: list[list[str]], marks: set[DecimalMark], delimit
 
 def _parse(content: bytes, delimiter: str, skip_lines: int, types: Types) -> pl.DataFrame | None:
     schema = {f"column_{j}": dtype for j, dtype in enumerate(types)}
+    if content.startswith(_LOOKS_PACKED):
+        content, skip_lines = b"\n" + content, skip_lines + 1
     try:
         return pl.read_csv(
             content,
@@ -150,6 +154,14 @@ def _with_row_names(layout: Layout, header: list[str], body: list[list[str]]) ->
     return layout._replace(names=["", *header]) if short and len({row[0] for row in body}) == len(body) else layout
 
 
+def _as_spelled(names: list[str], content: bytes, delimiter: str, top: int) -> list[str]:
+    """Gives names back the spaces around them, which a database that loads the same file keeps."""
+    lines = io.TextIOWrapper(io.BytesIO(content), "utf-8", newline="")
+    header: list[str] = next(islice(csv.reader(lines, delimiter=delimiter), top, None), [])
+    spelled = {cell.strip(): cell for cell in header}
+    return [name and spelled.get(name, name) for name in names]
+
+
 def _parse_somehow(content: bytes, delimiter: str, skip_lines: int, types: Types, widest: Type) -> pl.DataFrame:
     """With the types that the first rows suggest, and with wider ones if later rows do not fit them."""
     widened = [widest if dtype == pl.Int64 else dtype for dtype in types]
@@ -176,6 +188,7 @@ def read_delimited(content: bytes, hints: Hints) -> Upload:
     layout = find_layout([cells for cells, _ in head])
     header, body = head[layout.top][0], [cells for cells, _ in head[layout.first_row :] if any(cells)]
     if layout.names is not None:
+        layout = layout._replace(names=_as_spelled(layout.names, content, delimiter, layout.top))
         layout = _with_row_names(layout, header, body)
     # Cells beyond the header are a row gone wrong, not a column.
     width = layout.width if layout.names is None or layout.names[0] == "" else len(header)

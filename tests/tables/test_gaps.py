@@ -1,0 +1,107 @@
+"""Rows without values, and matrices with gaps."""
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.harness import ok, problem
+from tests.processes.test_dask import cluster, in_parts  # noqa: F401 - a fixture
+from tests.samples import csv, customers, same_partition
+
+FRAME = customers(60)[0]
+FEATURES = ["age", "income", "score", "plan"]
+GAPPY = [[1, 1], [None, 2], [2, 1], [9, 9], [10, None], [None, None], [10, 8]]
+
+
+def emptied(frame, rows):
+    return frame.with_columns(pl.when(~pl.Series(rows)).then(pl.col(FEATURES)))
+
+
+def warning(reply, code):
+    (found,) = [warning for warning in reply["warnings"] if warning["code"] == code]
+    return found
+
+
+@settings(max_examples=12)
+@given(st.integers(1, 150), st.integers(0, 1000), st.sampled_from([{}, {"features": [*FEATURES, "land"]}]))
+def test_rows_without_values_change_nothing_for_the_others(server, count, seed, options):
+    rng = np.random.default_rng(seed)
+    frame = FRAME.with_columns(pl.when(pl.Series(rng.random(60) > 0.3)).then("age"), land=pl.lit("DE"))
+    is_empty = rng.permutation(np.arange(60 + count) >= 60)
+    places = pl.Series(np.cumsum(~is_empty) - 1).set(pl.Series(is_empty), None)
+    padded = frame.select(pl.all().gather(places)).with_columns(customer_id=pl.int_range(pl.len()))
+
+    plain, model = (server.fit(csv(rows), k=3, **options) for rows in (frame, padded))
+    assert [label is None for label in model["labels"]] == is_empty.tolist()
+    assert [label for label in model["labels"] if label is not None] == plain["labels"]
+    for part in ("features", "ignored", "clusters", "inertia"):
+        assert model[part] == plain[part]
+    assert warning(model, "imputed") == warning(plain, "imputed")
+    assert warning(model, "empty_rows")["message"].startswith(f"{count} row(s)")
+
+
+def test_a_row_is_empty_if_its_only_values_are_markers_or_in_columns_that_are_left_out(server):
+    content = b"id,x,kind,note\na,1,p,\nb,2,p,\nc,8,q,\nd,9,q,\ne,N/A,null,\nf,,,5\ng,,,6\n"
+    model = server.fit(content, k=2)
+    assert (model["features"], model["labels"]) == (["x", "kind"], [0, 0, 1, 1, None, None, None])
+    assert ok(server.get(f"/models/{model['id']}/export"))["preparation"]["features"]["levels"] == {"kind": ["p", "q"]}
+
+
+def test_predict_and_drift_leave_rows_without_values_out(server):
+    model, rows = server.fit(csv(FRAME), k=3), emptied(FRAME, np.arange(60) >= 45)
+    reply = server.predict(model, csv(rows), include="anomaly,names,explanation,all_distances")
+    assert reply["labels"] == model["labels"][:45] + [None] * 15
+    assert reply["distances"][45:] == reply["anomaly_scores"][45:] == [None] * 15
+    assert warning(reply, "empty_rows")["message"].startswith("15 row(s)")
+    assert server.predict(model, rows[-1:].to_dicts(), include=["anomaly", "explanation"])["labels"] == [None]
+
+    drift = ok(server.send(f"/models/{model['id']}/drift", csv(rows)))
+    assert (drift["verdict"], drift["n_rows"], drift["sampled_rows"]) == ("stable", 60, 45)
+    assert drift["warnings"] == reply["warnings"]
+
+
+@pytest.mark.parametrize(("missing", "nulls"), [("impute", [5]), ("drop", [1, 4, 5])])
+@pytest.mark.parametrize("form", [list, lambda rows: np.array(rows * 30, np.float32)], ids=["json", "npy"])
+def test_a_matrix_with_gaps_predicts_its_own_rows(server, missing, nulls, form):
+    model = server.fit(form(GAPPY), k=2, missing=missing)
+    reply = server.predict(model, form(GAPPY))
+    assert reply["labels"] == model["labels"]
+    assert [row for row, label in enumerate(reply["labels"][:7]) if label is None] == nulls
+    assert server.predict(model, GAPPY[1:2])["labels"] == model["labels"][1:2]
+    assert not any("option" in warning for warning in reply["warnings"])
+    ok(server.send(f"/models/{model['id']}/drift", form(GAPPY)))
+
+
+@pytest.mark.parametrize(
+    ("clean", "bad", "options", "code", "option"),
+    [
+        ([[1, 1], [9, 9]], [[1, 1], [None, 9]], {}, "missing_value", "missing"),
+        (b"a,b\n1,1\n9,9\n", b"a,b\n1,1\n,9\n3,4\n", {"missing": "error"}, "missing_value", "missing"),
+        (b"a,b\n1,1\n9,9\n", b"a,b\n1,1\n2,3\n3,2\nten,9\n", {}, "non_numeric_value", "missing_values"),
+    ],
+)
+def test_advice_names_an_option_only_where_the_route_takes_it(server, clean, bad, options, code, option):
+    refused = server.send("/models", bad, k=2, **options)
+    assert option in problem(refused, 422, code)
+    assert refused.json()["option"] == option
+
+    model = server.fit(clean, k=2, **options)
+    for refused in (
+        server.send("/predict", bad, model_id=model["id"]),
+        server.send(f"/models/{model['id']}/drift", bad),
+    ):
+        assert option not in problem(refused, 422, code)
+        assert "option" not in refused.json()
+
+
+def test_dask_gives_no_label_to_rows_without_values_even_if_they_fill_a_part(cluster):  # noqa: F811
+    server, (frame, segments) = cluster[0], customers(900)
+    is_empty = (np.arange(900) % 10 == 0) | (np.arange(900) >= 600)
+    dataset = in_parts(server, map(csv, emptied(frame, is_empty).iter_slices(300)))
+    model = server.fit(dataset_id=dataset, engine="dask", k=3)
+    labels = server.labels(model)
+    assert (labels[is_empty] == -2).all()
+    assert same_partition(labels[~is_empty], segments[~is_empty])
+    assert warning(model, "empty_rows")["message"].startswith("360 row(s)")
