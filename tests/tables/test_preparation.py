@@ -42,7 +42,7 @@ def test_predict_matches_by_name_and_reports_what_it_made_up(server):
     ]
     reply = server.predict(model, rows)
     assert reply["labels"] == [model["labels"][1], model["labels"][0]]
-    assert codes(reply) == ["unseen_level", "imputed"]
+    assert codes(reply) == ["unseen_level", "imputed", "ids_missing"]
     assert "'income'" in problem(
         server.send("/predict", [{"age": 1, "score": 1, "plan": "a"}], model_id=model["id"]), 422, "missing_feature"
     )
