@@ -21,10 +21,21 @@ def merge_duplicates(points: Points, rng: np.random.Generator) -> tuple[Points, 
     probed = points.part(np.sort(rng.choice(points.n, probe, replace=False, shuffle=False)))
     if count_distinct(probed.rows, probe) > probe - max(twins, 1):
         return points, slice(None)
-    groups = np.empty(points.n, np.int32)
-    firsts = np.empty(points.n * 3 // 4, np.intp)
+    return _merged(points, points.n * 3 // 4) or (points, slice(None))
+
+
+def distinct_rows(rows: Floats) -> tuple[Points, Labels]:
+    """Merges equal rows, however few there are. Gives them weighted by their copies, and where each row went."""
+    merged = _merged(Points.of(rows), len(rows))
+    assert merged is not None
+    return merged
+
+
+def _merged(points: Points, most: int) -> tuple[Points, Labels] | None:
+    """None if there are more distinct rows than `most`."""
+    groups, firsts = np.empty(points.n, np.int32), np.empty(most, np.intp)
     found = group_rows(points.rows, groups, firsts)
-    if found > len(firsts):
-        return points, slice(None)
+    if found > most:
+        return None
     weights = np.bincount(groups, points.weights if points.weighted else None).astype(np.float64)
     return Points.of(points.rows.take(firsts[:found], axis=0), weights), groups

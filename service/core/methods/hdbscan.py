@@ -1,8 +1,14 @@
-"""HDBSCAN (Campello, Moulavi and Sander). Our k-d tree finds the spanning tree, and scikit-learn condenses it."""
+"""HDBSCAN (Campello, Moulavi and Sander), on distinct rows, so that equal rows cannot get different labels."""
+
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from service.core.arrays import Doubles, Indices, Labels, Points
+from service.core.arrays import Doubles, Labels, Points
+from service.core.duplicates import distinct_rows
+from service.core.methods.hierarchy import TIE, single_linkage, stable_clusters
+from service.core.methods.resolution import Grid, repetitions
+from service.core.metrics import Metric
 from service.core.neighbours import Neighbours
 from service.core.rule import Rule
 from service.core.run import Run
@@ -16,39 +22,102 @@ FEWEST_PER_CLUSTER, SHARE_PER_CLUSTER = 5, 0.01
 MOST_SAMPLES = 10
 
 
-def _condensed(n: int, ends: Indices, lengths: Doubles, size: int) -> Labels:
-    from scipy import sparse
-    from sklearn.cluster import HDBSCAN
+def _radius_holding(count: int, masses: Doubles, distances: Doubles) -> Doubles:
+    """Finds how far each row's neighbours, nearest first, go until they weigh `count`; or else the last one."""
+    short = np.count_nonzero(masses.cumsum(axis=1) < count, axis=1)
+    radii: Doubles = distances[np.arange(len(distances)), np.minimum(short, distances.shape[1] - 1)]
+    return radii
 
-    edges, firsts = np.unique(ends.min(axis=1) * n + ends.max(axis=1), return_index=True)
-    # To a sparse matrix, a length of 0 is no edge.
-    weights = np.maximum(lengths[firsts] / (lengths.max() or 1), 1e-100)
-    graph = sparse.csr_array((weights, tuple(half.astype(np.int32) for half in np.divmod(edges, n))), (n, n))
-    # The lengths hold the core distances already.
-    labels: Labels = HDBSCAN(size, min_samples=1, metric="precomputed", copy=False).fit_predict(graph + graph.T)
-    return labels.astype(np.int32)
+
+class _Density(NamedTuple):
+    """Distinct rows and how dense each is. The arrays follow the order of the tree."""
+
+    tree: Neighbours
+    points: Points
+    cores: Doubles
+    reaches: Doubles  # the core distances, but at least as far as the next row
+
+    @classmethod
+    def of(cls, distinct: Points, min_samples: int, metric: Metric, run: Run) -> Self:
+        tree = Neighbours(distinct.rows, metric == "manhattan", run=run)
+        points, weights = distinct.part(tree.order), np.asarray(distinct.each_weight(), np.float64)
+        has_copies = weights.max() > 1
+        count = -(-min_samples // int(weights.min())) + has_copies
+        near, distances = tree.nearest(points.rows, min(max(2, count), points.n), run)
+        if not has_copies:
+            return cls(tree, points, distances[:, min(min_samples, points.n) - 1].copy(), distances[:, -1].copy())
+
+        # Copies of a row are not infinitely dense: they fill the space halfway to the rows around them.
+        masses = weights[near]
+        cores = _radius_holding(min_samples, masses, distances)
+        masses[:, 0] = 0
+        room = _radius_holding(min_samples, masses, distances) / 2
+        cores = np.where(points.weights > 1, np.maximum(cores, room), cores)
+        return cls(tree, points, cores, np.where(cores > 0, cores, distances[:, -1]))
+
+    def clusters(self, min_cluster_size: int, run: Run) -> Labels:
+        if self.points.n == 1:
+            return np.full(1, -1, np.int32)
+        edges = self.tree.spanning_edges(self.cores, run)
+        weights = np.asarray(self.points.each_weight(), np.float64)
+        labels, tied, births = stable_clusters(single_linkage(*edges, self.cores, weights), min_cluster_size)
+
+        # A row that comes loose just as clusters part is tied between them, and plain distance decides.
+        if len(tied):
+            members = Neighbours(self.points.rows, self.tree.manhattan, np.flatnonzero(labels >= 0))
+            nearest, distances = members.nearest(self.points.rows[tied], 1, run)
+            labels[tied] = np.where(distances[:, 0] <= births * (1 + TIE), labels[nearest[:, 0]], -1)
+        return labels
+
+
+def _widest(labels: Labels, reaches: Doubles) -> Doubles:
+    """Gives each row the widest reach in its cluster."""
+    widest = np.zeros(labels.max() + 2)
+    np.maximum.at(widest, labels, reaches)
+    return widest[labels]
+
+
+def _fit(
+    distinct: Points, grid: Grid, min_cluster_size: int, min_samples: int, metric: Metric, run: Run
+) -> tuple[Prototypes, Labels]:
+    """Gives the rows as prototypes, and their labels."""
+    density = _Density.of(distinct, min_samples, metric, run)
+    ranks = np.empty(distinct.n, np.intp)  # each row's place in the tree
+    ranks[density.tree.order] = np.arange(distinct.n)
+    grid = grid.coarser_than(density.cores[ranks], min_cluster_size)
+
+    if grid.cells:
+        spread_rows, sources = grid.spread()
+        spread = _Density.of(Points.of(spread_rows), min_samples, metric, run)
+        labels = spread.clusters(min_cluster_size, run.stage(0.2, 0.8))
+        owners = grid.by_majority(labels, sources[spread.tree.order], min_cluster_size)[density.tree.order]
+        reaches = np.maximum(density.reaches, grid.diagonal(metric))
+    else:
+        owners, reaches = density.clusters(min_cluster_size, run.stage(0.2, 0.8)), density.reaches
+
+    return Prototypes(density.points.rows.astype(np.float64), owners, _widest(owners, reaches)), owners[ranks]
 
 
 def hdbscan(points: Points, spec: Spec, rng: np.random.Generator, run: Run) -> Found:
     """A new row takes its nearest row's label, if it is within the widest core distance of that row's cluster."""
-    size = spec.min_cluster_size or max(2, min(FEWEST_PER_CLUSTER, points.n // 3), int(SHARE_PER_CLUSTER * points.n))
-    min_samples = spec.min_samples or min(size, MOST_SAMPLES)
-    if points.n < (needed := max(2, min_samples)):
+    if points.n < (needed := max(2, spec.min_samples or min(spec.min_cluster_size or 2, MOST_SAMPLES))):
         detail = f"hdbscan needs at least {needed} rows here, and has {points.n}. Lower min_samples."
         raise InvalidInputError("invalid_option", detail)
+
     n = min(points.n, next((rows for d, rows in MOST_ROWS.items() if points.d <= d), MOST_WIDE_ROWS))
-    run.require(32 * n * min_samples)
-    drawn = np.arange(n) if n == points.n else np.sort(rng.choice(points.n, n, replace=False))
-    tree = Neighbours(points.rows[drawn], spec.metric == "manhattan", run=run)
-    rows = points.rows[drawn[tree.order]].astype(np.float64)
-    nearest = tree.nearest(rows, min(needed, n), run)[1]
-    edges = tree.spanning_edges(nearest[:, min(min_samples, n) - 1].copy(), run.stage(0.2, 0.8))
-    owners = _condensed(n, *edges, max(2, round(size * n / points.n)))
-    widest = np.zeros(owners.max() + 2)
-    np.maximum.at(widest, owners, nearest[:, -1])
-    prototypes = Prototypes(rows, owners, widest[owners])
+    drawn = points.rows if n == points.n else points.rows[np.sort(rng.choice(points.n, n, replace=False))]
+    distinct, places = distinct_rows(drawn)
+    grid = Grid.of(distinct, spec.metric)
+
+    times = repetitions(distinct, grid)
+    fewest = max(2, min(times * FEWEST_PER_CLUSTER, points.n // 3))
+    size = spec.min_cluster_size or max(fewest, int(SHARE_PER_CLUSTER * points.n))
+    min_samples = spec.min_samples or min(size, times * MOST_SAMPLES)
     choices = {"min_cluster_size": size, "min_samples": min_samples}
+
+    run.require(32 * n * min_samples / times)
+    prototypes, labels = _fit(distinct, grid, max(2, round(size * n / points.n)), min_samples, spec.metric, run)
     if n == points.n:
-        return Found(owners[np.argsort(tree.order)], prototypes=prototypes, choices=choices)
+        return Found(labels[places], prototypes=prototypes, choices=choices)
     labels = Rule.of_prototypes(prototypes, spec.metric).nearest(points.rows, run)[0]
     return Found(labels, prototypes=prototypes, choices=choices, fitted_rows=n)

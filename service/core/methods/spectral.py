@@ -13,6 +13,7 @@ from service.core.arrays import Doubles, Indices, Points, lengths
 from service.core.duplicates import count_distinct, merge_duplicates
 from service.core.kmeans import kmeans
 from service.core.methods.centroids import plan_of
+from service.core.methods.resolution import probe, spread_if_coarse
 from service.core.neighbours import Neighbours, distance_table
 from service.core.rule import Rule
 from service.core.run import Run
@@ -23,7 +24,7 @@ from service.errors import InvalidInputError
 # The graph is a dense matrix of at most this side, which bounds the eigensolver's time and memory.
 WHOLE_ROWS, LANDMARKS = 1200, 800
 MAX_K = 200
-GRAPH_ROWS = 100_000
+GRAPH_ROWS, SPREAD_ROWS = 100_000, 30_000
 NEIGHBOURS = (3, 4, 6, 10, 16)
 # The weight of an edge that joins separate parts of the graph, beside a mean degree of 1.
 BRIDGE = 1e-4
@@ -78,13 +79,18 @@ def _landmarks(sample: Points, rng: np.random.Generator, run: Run) -> Doubles:
 class Spectra:
     """The work that every k up to `most` shares."""
 
-    def __init__(self, points: Points, most: int, spec: Spec, rng: np.random.Generator, run: Run) -> None:
+    def __init__(
+        self, points: Points, most: int, spec: Spec, rng: np.random.Generator, run: Run, *, spreads: bool = True
+    ) -> None:
         if most > MAX_K + 2:
             raise InvalidInputError(
                 "invalid_option", f"k={most} is past the limit of {MAX_K} for spectral. Use kmeans."
             )
         self._points, self._spec, self._rng = points, spec, rng
-        sample = Summariser(merge_duplicates(points, rng)[0], rng, run).sample(GRAPH_ROWS)
+        # The nearest neighbours of rounded rows may all share one step, which would make each step a cluster.
+        spread = spread_if_coarse(probe(points, SPREAD_ROWS), NEIGHBOURS[-1], spec.metric, run) if spreads else None
+        self._is_spread = spread is not None
+        sample = spread.points if spread else Summariser(merge_duplicates(points, rng)[0], rng, run).sample(GRAPH_ROWS)
         self._landmarks = _landmarks(sample, rng, run.stage(0, 0.3))
         reach = min(NEIGHBOURS[-1], len(self._landmarks))
         near, distances = Neighbours(self._landmarks).nearest(sample.rows, reach, run)
@@ -102,6 +108,8 @@ class Spectra:
         solution = kmeans(embedded, plan_of(embedded, Spec(), k), self._rng, run)
         prototypes = Prototypes(self._landmarks, solution.labels, np.empty(0))
         labels = Rule.of_prototypes(prototypes, self._spec.metric).nearest(self._points.rows, run)[0]
+        if self._is_spread and not np.bincount(labels, minlength=k).all():  # a cluster was a mere corner of a cell
+            return Spectra(self._points, k, self._spec, self._rng, run, spreads=False).cut(k, run)
         return Found(labels, None, prototypes, solution.n_iter, solution.converged, sharpness=spectrum.sharpness(k))
 
 
