@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from service.client.payloads import Rows, request_of
 from service.client.results import Cluster, Dataset, Document, Model, Prediction, Selection, as_labels
 from service.client.transport import Progress, Transport
+from service.client.values import INDEX, is_pandas
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 ARRAYS = {"distances": float, "anomaly_scores": float, "all_distances": float, "anomalies": bool}
@@ -55,8 +56,25 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _send(self, path: str, rows: Rows, options: Mapping[str, Any], *, repeatable: bool = True) -> httpx.Response:
-        with request_of(rows, options) as arguments:
+    def _expected(self, target: Model | Dataset | str | None, rows: Rows) -> list[str] | None:
+        """Names the columns that a model or a dataset takes, if the rows are a Series: a row or else a column."""
+        if target is None or not is_pandas(rows, "Series"):
+            return None
+        if isinstance(target, Dataset):
+            return [column["name"] for column in target.columns]
+        model = self.model(target) if isinstance(target, str) else target
+        return [*model.features, *([INDEX] if model.document["options"].get("id_column") == INDEX else [])]
+
+    def _send(
+        self,
+        path: str,
+        rows: Rows,
+        options: Mapping[str, Any],
+        target: Model | Dataset | str | None = None,
+        *,
+        repeatable: bool = True,
+    ) -> httpx.Response:
+        with request_of(rows, options, self._expected(target, rows)) as arguments:
             return self._transport.request("POST", path, repeatable=repeatable, **arguments)
 
     def fit(self, rows: Rows, k: int | str | None = None, *, progress: Progress | None = None, **options: Any) -> Model:
@@ -70,19 +88,19 @@ class Client:
             return Selection.of(self._transport.run_job("/k-selection", arguments, progress))
 
     def predict(self, model: Model | str, rows: Rows, **options: Any) -> Prediction:
-        document = self._send("/predict", rows, options | {"model_id": model}).json()
+        document = self._send("/predict", rows, options | {"model_id": model}, model).json()
         arrays: Document = {name: np.array(document[name], kind) for name, kind in ARRAYS.items() if name in document}
         return Prediction.of(document, labels=as_labels(document["labels"]), **arrays)
 
     def drift(self, model: Model | str, rows: Rows, **options: Any) -> Document:
-        return dict(self._send(f"{_path(model)}/drift", rows, options).json())
+        return dict(self._send(f"{_path(model)}/drift", rows, options, model).json())
 
     def upload(self, rows: Rows, **options: Any) -> Dataset:
         """The result stands for its rows wherever rows are taken."""
         return Dataset.of(self._send("/datasets", rows, options, repeatable=False).json())
 
     def append(self, dataset: Dataset, rows: Rows, **options: Any) -> Dataset:
-        return Dataset.of(self._send(f"/datasets/{dataset.id}/parts", rows, options, repeatable=False).json())
+        return Dataset.of(self._send(f"/datasets/{dataset.id}/parts", rows, options, dataset, repeatable=False).json())
 
     def dataset(self, dataset_id: str) -> Dataset:
         return Dataset.of(self._transport.json("GET", f"/datasets/{quote(dataset_id, safe='')}"))

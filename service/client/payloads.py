@@ -1,66 +1,86 @@
 """Rows and options as a form: a binary file, with the options in fields beside it."""
 
 import io
-import json
+import math
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import IO, Any
 
 import numpy as np
 
 from service.client.results import Dataset, Model
+from service.client.values import as_json, is_pandas, is_sparse
 
-# An array, a pandas or Polars frame, a path, a file's bytes, lists or records, or a Dataset.
+# A dense or sparse array, a pandas or Polars frame or series, a path, a file's bytes, lists or records, or a Dataset.
 Rows = Any
+# A server's default limit for a body.
+MOST_DENSE_BYTES = 2**31
 
 
-def _plain(value: Any) -> Any:
-    """For what `json` does not know: arrays, series and NumPy's numbers."""
-    return value.to_list() if hasattr(value, "to_list") else value.tolist()
-
-
-def _from_pandas(frame: Any) -> Any:
-    """Column by column, which needs no PyArrow. An index that says more than the rows' order becomes their ids."""
-    import polars as pl
-
-    def converted(name: str, values: Any) -> pl.Series:
-        if isinstance(values.dtype, np.dtype) and values.dtype.kind in "fiub":
-            return pl.Series(name, values.to_numpy())
-        return pl.Series(
-            name, [None if gap else str(cell) for cell, gap in zip(values, values.isna(), strict=True)], pl.String
+def _dense(matrix: Any) -> Any:
+    """Fills in a sparse matrix, unless that would use up the caller's memory only to be refused."""
+    if (size := math.prod(matrix.shape) * matrix.dtype.itemsize) > MOST_DENSE_BYTES:
+        raise ValueError(
+            f"clusterd clusters dense rows, and this sparse matrix of shape {matrix.shape} would take "
+            f"{size / 2**30:,.1f} GiB. Reduce its columns first, as TruncatedSVD does, or upload it in parts."
         )
-
-    has_ids = type(frame.index).__name__ != "RangeIndex"
-    ids = [converted("(index)", frame.index.to_flat_index())] if has_ids else []
-    return pl.DataFrame([*ids, *(converted(str(name), values) for name, values in frame.items())])
+    return matrix.toarray()
 
 
-def _in_memory(rows: Rows) -> IO[bytes]:
-    buffer = io.BytesIO()
-    rows = rows.to_frame() if hasattr(rows, "to_frame") else rows
+def _gathered(rows: Rows) -> Rows:
+    """Turns rows that come one by one into a matrix or into records, where that loses nothing."""
+    if isinstance(rows, np.ndarray) and rows.dtype == object and rows.ndim == 1:
+        rows = rows.tolist()
+    if not isinstance(rows, list | tuple) or not rows:
+        return rows
+    if all(is_pandas(row, "Series") and row.index.inferred_type == "string" for row in rows):
+        return [dict(row.items()) for row in rows]
+    if all(type(row) is np.ndarray and row.dtype.kind in "fiub" and row.shape == rows[0].shape for row in rows):
+        return np.stack(rows)
+    return rows
+
+
+def _in_memory(rows: Rows, expected: Sequence[str] | None) -> IO[bytes]:
     if isinstance(rows, bytes):
         return io.BytesIO(rows)
-    if isinstance(rows, np.ndarray) and rows.dtype.kind in "fiu":
-        np.save(buffer, rows)
-    elif hasattr(rows, "write_ipc") or hasattr(rows, "iloc"):
-        (rows if hasattr(rows, "write_ipc") else _from_pandas(rows)).write_ipc(buffer)
+
+    rows = _gathered(rows.to_frame() if is_pandas(rows, "Index") else rows)
+    rows = _dense(rows) if is_sparse(rows) else rows
+    is_matrix = isinstance(rows, np.ndarray)
+
+    buffer = io.BytesIO()
+    if is_matrix and rows.dtype.kind in "fiub":
+        numbers = rows.astype(np.float64).filled(np.nan) if hasattr(rows, "mask") else rows
+        np.save(buffer, numbers.view(np.uint8) if numbers.dtype == bool else numbers)
+    elif any(hasattr(rows, name) for name in ("write_ipc", "to_frame", "iloc")) or (is_matrix and rows.dtype.names):
+        from service.client.frames import as_frame  # only tables need Polars
+
+        as_frame(rows, expected).write_ipc(buffer)
     else:
-        buffer.write(json.dumps({"data": rows}, default=_plain).encode())
+        buffer.write(as_json({"data": rows}).encode())
     return buffer
 
 
+def _field(name: str, value: Any) -> str:
+    if isinstance(value, Model):
+        return value.id
+    if name == "feature_weights" and is_pandas(value, "Series") and value.index.inferred_type == "string":
+        value = dict(value.items())  # a list would go by position
+    return value if isinstance(value, str) else as_json(value)
+
+
 @contextmanager
-def request_of(rows: Rows, options: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-    """Arguments for httpx, which reads the file from its start at every attempt."""
-    given = {
-        name: value.id if isinstance(value, Model) else value for name, value in options.items() if value is not None
-    }
-    fields = {
-        name: value if isinstance(value, str) else json.dumps(value, default=_plain) for name, value in given.items()
-    }
+def request_of(
+    rows: Rows, options: Mapping[str, Any], expected: Sequence[str] | None = None
+) -> Iterator[dict[str, Any]]:
+    """Arguments for httpx, which reads the file from its start at every attempt.
+
+    `expected` names the columns of the model or dataset that the rows are for.
+    """
+    fields = {name: _field(name, value) for name, value in options.items() if value is not None}
     if isinstance(rows, Dataset):
         yield {"files": {name: (None, value) for name, value in (fields | {"dataset_id": rows.id}).items()}}
     else:
-        with open(rows, "rb") if isinstance(rows, str | os.PathLike) else _in_memory(rows) as file:
+        with open(rows, "rb") if isinstance(rows, str | os.PathLike) else _in_memory(rows, expected) as file:
             yield {"data": fields, "files": {"file": ("rows", file)}}

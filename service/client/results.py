@@ -35,7 +35,10 @@ class Cluster(_Result):
 
 @dataclass(frozen=True, eq=False)
 class Model(_Result):
-    """`labels` are those of the training rows. They come with a fit; `Client.labels` gives them for any model."""
+    """`labels` are those of the training rows. They come with a fit; `Client.labels` gives them for any model.
+
+    `changes` compares the model with its `previous_model`, and is None if it had none.
+    """
 
     id: str
     name: str | None
@@ -48,6 +51,7 @@ class Model(_Result):
     metrics: dict[str, float | None] = field(repr=False)
     warnings: list[dict[str, str]]
     labels: NDArray[np.int32] | None = field(repr=False)
+    changes: Document | None = field(repr=False)
 
     @property
     def centers(self) -> NDArray[Any]:
@@ -59,12 +63,13 @@ class Model(_Result):
 
 @dataclass(frozen=True, eq=False)
 class Prediction(_Result):
-    """The last fields are there if `include` asked for them."""
+    """`ids` are there if the rows have the model's id column, and the fields after it if `include` asked for them."""
 
     model_id: str
     labels: NDArray[np.int32]
     distances: NDArray[np.float64]
     warnings: list[dict[str, str]]
+    ids: list[str | int | float | None] | None = field(repr=False)
     names: list[str | None] | None = field(repr=False)
     anomalies: NDArray[np.bool_] | None = field(repr=False)
     anomaly_scores: NDArray[np.float64] | None = field(repr=False)
