@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 if TYPE_CHECKING:
-    from service.client import Client
+    from service.client import Client, Model
 
 REFUSED, NO_SERVER, INTERRUPTED = 1, 3, 130
 
@@ -66,6 +66,15 @@ def _options(pairs: list[str] | None, **named: object) -> dict[str, Any]:
     return named | dict(pair.split("=", 1) for pair in pairs or [])
 
 
+def _previous(client: "Client", model_id: str) -> "Model | None":
+    """Fetches the model before, for its names. Someone may have deleted it since the fit."""
+    from service.client import ApiError
+
+    with suppress(ApiError):
+        return client.model(model_id)
+    return None
+
+
 @app.command()
 def fit(
     file: File,
@@ -74,6 +83,9 @@ def fit(
         str | None, typer.Option(help="kmeans, lloyd, bisecting, kmedoids, dbscan, hdbscan or spectral.")
     ] = None,
     features: Features = None,
+    previous_model: Annotated[
+        str | None, typer.Option(help="A model's id or alias. Keep its options, ids and names, and show what changed.")
+    ] = None,
     name: Annotated[str | None, typer.Option(help="A label for people. [default: the file's name]")] = None,
     pairs: Options = None,
     output: Output = None,
@@ -83,7 +95,9 @@ def fit(
     """Cluster a file's rows, and store the model."""
     from service.terminal import display
 
-    options = _options(pairs, k=k, algorithm=algorithm, features=features, name=name or file.name[:200])
+    options = _options(
+        pairs, k=k, algorithm=algorithm, features=features, previous_model=previous_model, name=name or file.name[:200]
+    )
     with _connected(url) as client:
         with display.progress_bar("Fitting") as progress:
             model = client.fit(file, progress=progress, **options)
@@ -92,6 +106,9 @@ def fit(
             typer.echo(json.dumps(model.document | {"labels": display.json_labels(model.labels)}))
         else:
             display.show_model(model, client.profile(model))
+            if model.changes:
+                display.show_changes(model, _previous(client, model.changes["previous_model"]))
+        display.show_warnings(model.warnings)
         if output:
             from service.terminal.saving import save_with_clusters
 
@@ -117,6 +134,7 @@ def predict(
             typer.echo(json.dumps(prediction.document))
         else:
             display.show_prediction(prediction, client.model(prediction.model_id))
+        display.show_warnings(prediction.warnings)
         if output:
             from service.terminal.saving import save_with_clusters
 
@@ -143,6 +161,7 @@ def select_k(
         typer.echo(json.dumps(selection.document))
     else:
         display.show_selection(selection)
+    display.show_warnings(selection.warnings)
 
 
 @app.command()

@@ -13,7 +13,8 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from service.client import ApiError, Client, NoServerError
+from service.client import ApiError, Client, Cluster, Model, NoServerError
+from service.terminal.display import show_changes
 from tests.harness import Process, eventually, ok
 from tests.processes.test_access import run
 from tests.samples import SIX, customers, same_partition
@@ -144,3 +145,47 @@ def test_ctrl_c_cancels_the_job(server, tmp_path, rng):
         command.process.send_signal(signal.SIGINT)
         assert command.process.wait(10) == 130
     assert server.job_when(job, "cancelled", seconds=2)
+
+
+def test_the_terminal_shows_a_refits_names_and_changes(server, client, file):
+    before = client.fit(file, 3)
+    client.rename(before, clusters={0: "[b]Loyal", 1: "Lapsed", 2: "Young"})
+    assert (before.changes, client.fit(file, 3, previous_model=before).changes["gone"]) == (None, [])
+    table, changes = run("fit", file, "--k", 3, "--previous-model", before.id, url=server.url).stdout.split("Changes")
+    assert "[b]Loyal" in table
+    assert all(words in changes for words in (before.id, "Kept: ", "1 (Lapsed)", "0 of the 300 rows"))
+
+
+def test_every_kind_of_change_is_put_in_words(capsys):
+    def model(names, **document):
+        return Model.of(document, clusters=[Cluster.of({"id": key, "name": name}) for key, name in names.items()])
+
+    changes = {
+        "previous_model": "old",
+        "kept": [0],
+        "new": [3, 4],
+        "gone": [1, 2],
+        "split": [{"from": 0, "into": [0, 3]}],
+        "merged": [{"from": [1, 2], "into": 4}],
+        "rows": {"compared": 2000, "moved": 50},
+        "options": {"k": {"from": 4, "to": 5}, "log_columns": {"from": ["a"], "to": None}},
+    }
+    show_changes(model({0: "Loyal", 3: None, 4: None}, changes=changes), model({1: "Lap\x1bsed"}))
+    assert capsys.readouterr().out.splitlines()[1:] == [
+        "  Kept: 0 (Loyal)",
+        "  New: 3, 4",
+        "  Gone: 1 (Lap sed), 2",
+        "  Split: 0 (Loyal) into 0 (Loyal), 3",
+        "  Merged: 1 (Lap sed), 2 into 4",
+        "  Moved to another cluster: 50 of the 2,000 rows in both fits (2.5%)",
+        "  Option k: was 4, is now 5",
+        '  Option log_columns: was ["a"], is now unset',
+    ]
+
+
+@pytest.mark.parametrize("flags", [(), ("--json",)])
+def test_the_terminal_shows_a_predictions_warnings(server, client, tmp_path, flags):
+    model = client.fit(FRAME, 3)
+    FRAME.with_columns(plan=pl.lit("unheard of")).write_csv(path := tmp_path / "new.csv")
+    warning = client.predict(model, path).warnings[0]["message"]
+    assert f"Warning: {warning}" in run("predict", model.id, path, *flags, url=server.url).stderr
