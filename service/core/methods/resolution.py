@@ -152,7 +152,8 @@ class Grid(NamedTuple):
 
         is_kept = np.bincount(winners, self.copies, width) >= fewest_rows
         is_kept[0] = False
-        return np.where(is_kept, np.cumsum(is_kept) - 1, -1)[winners].astype(np.int32)
+        kept: Labels = np.where(is_kept, np.cumsum(is_kept) - 1, -1)[winners].astype(np.int32)
+        return kept
 
 
 def repetitions(distinct: Points, grid: Grid) -> int:
