@@ -78,10 +78,11 @@ def names_a_code(name: str) -> bool:
 
 
 def find_column(name: str, columns: Sequence[str], option: str) -> str:
-    """The column that an option names, whatever its case and spacing."""
+    """The column that an option names, whatever its case and spacing. `option` may be a phrase that describes it."""
     by_key = {name_key(column): column for column in columns}
     if name_key(name) in by_key:
         return by_key[name_key(name)]
     close = get_close_matches(name_key(name)[:100], list(by_key)[:2000], 1)
     hint = f"Did you mean {quoted(by_key[close[0]])}?" if close else f"The columns are {listed(columns)}."
-    raise InvalidInputError("unknown_column", f"{option} names {quoted(name)}, which is not a column. {hint}", option)
+    detail = f"{option} names {quoted(name)}, which is not a column. {hint}"
+    raise InvalidInputError("unknown_column", detail, option if option.isidentifier() else None)

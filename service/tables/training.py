@@ -17,7 +17,18 @@ from service.tables.features import Choice, Ignored, choose_features
 from service.tables.output import row_ids
 from service.tables.preparation import Preparation
 from service.tables.recipe import Recipe
-from service.tables.rows import Rows, Table, as_columns, as_table, column_names, place, settled, tidy_name
+from service.tables.rows import (
+    Rows,
+    Table,
+    as_columns,
+    as_table,
+    column_names,
+    has_gaps,
+    place,
+    require_finite,
+    settled,
+    tidy_name,
+)
 from service.tables.scaling import Moments, Scale, Scaling, column_moments, fit_scaling
 
 MomentsOf = Callable[[Preparation], Moments]
@@ -165,6 +176,8 @@ def _dominance(preparation: Preparation, points: Points) -> list[Notice]:
 def _encode(rows: Rows, recipe: Recipe, weights: Floats, missing: Missing, run: Run) -> tuple[Choice, Encoded]:
     names = column_names(rows)
     if not isinstance(rows, Table) and recipe.features == names and missing == "error" and not recipe.missing_values:
+        if has_gaps(rows):  # reading lets a refit's gaps pass, since its previous model may impute them
+            require_finite(as_columns(rows))
         return Choice([Feature(name) for name in names], [], None, []), Encoded(as_columns(rows))
     table = as_table(rows)
     choice = choose_features(table, recipe, weights, run)

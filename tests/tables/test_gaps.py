@@ -74,6 +74,14 @@ def test_a_matrix_with_gaps_predicts_its_own_rows(server, missing, nulls, form):
     ok(server.send(f"/models/{model['id']}/drift", form(GAPPY)))
 
 
+def test_a_refit_treats_gaps_as_the_previous_model_did(server):
+    strict, lenient = server.fit([[1, 1], [9, 9]], k=2), server.fit(GAPPY, k=2, missing="drop")
+    assert "row 1, column 0" in problem(
+        server.send("/models", GAPPY, previous_model=strict["id"]), 422, "missing_value"
+    )
+    assert server.fit(GAPPY, previous_model=lenient["id"])["labels"] == lenient["labels"]
+
+
 @pytest.mark.parametrize(
     ("clean", "bad", "options", "code", "option"),
     [
