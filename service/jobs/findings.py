@@ -77,7 +77,7 @@ def _outlier_notices(training: Training, clustering: Clustering) -> Iterator[Not
         f"mostly through {culprit}. If that is not wanted, correct them, set trim to "
         f"{max(0.01, np.ceil(100 * len(rows) / n) / 100):g}, or list the column in log_columns."
     )
-    yield notice("outlier_cluster", message)
+    yield notice("outlier_cluster", message, "trim")
 
 
 def fit_notices(training: Training, clustering: Clustering) -> Iterator[Notice]:
@@ -89,7 +89,7 @@ def fit_notices(training: Training, clustering: Clustering) -> Iterator[Notice]:
     if not found.converged:
         limit = "max_iter" if found.n_iter >= spec.max_iter or spec.time_limit is None else "time_limit"
         message = f"The fit reached {limit} while rows were still changing cluster. Raise it for a better result."
-        yield notice("not_converged", message)
+        yield notice("not_converged", message, limit)
     if found.fitted_rows:
         message = f"{spec.algorithm} ran on {found.fitted_rows} rows drawn at random"
         yield notice("fitted_on_sample", f"{message}; the others took their nearest row's label.")

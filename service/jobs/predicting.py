@@ -53,7 +53,7 @@ def _ids_missing(id_column: str) -> Notice:
         f"The model's rows had their ids in {quoted(id_column)}, which these rows lack, so the labels have no ids and "
         "follow the rows' order. If another column holds the ids, name it in id_column."
     )
-    return notice("ids_missing", message)
+    return notice("ids_missing", message, "id_column")
 
 
 def _extras(

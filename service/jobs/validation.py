@@ -48,7 +48,9 @@ def _invalid(problems: list[ErrorDetails]) -> InvalidInputError:
     where = "".join([*map(str, location[:1]), *(f"[{part}]" for part in location[1:] if isinstance(part, int))])
     wanted = (problem["msg"].removeprefix("Value error, ").removeprefix("Input ") for problem in deepest[:3])
     what = ", or ".join(dict.fromkeys(wanted))[:300]
-    return InvalidInputError("invalid_option", f"{where}: {what}." if where else f"{what}.")
+    return InvalidInputError(
+        "invalid_option", f"{where}: {what}." if where else f"{what}.", str(location[0]) if where else None
+    )
 
 
 def validated(model: type[Options], values: object) -> Options:

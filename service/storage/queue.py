@@ -89,7 +89,12 @@ _GET = sa.select(*_VISIBLE).where(jobs.c.id == sa.bindparam("job"), jobs.c.tenan
 
 
 def _ending(status: Status, error: ClusterdError | None = None) -> dict[str, Any]:
-    problem = error and {"kind": type(error).__name__, "code": error.code, "detail": error.detail}
+    problem = error and {
+        "kind": type(error).__name__,
+        "code": error.code,
+        "detail": error.detail,
+        "option": error.option,
+    }
     return {"status": status, "finished_at": time.time(), "error": problem, "rows": None, "options": None}
 
 
