@@ -1,20 +1,18 @@
-"""A fitted model in memory, and its plain form in an artifact."""
+"""A fitted model in memory."""
 
 import io
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from service.core.arrays import Doubles, Floats, Indices, Labels, Mask
-from service.core.kernels.measure import Measures
 from service.core.outliers import Detector
 from service.core.rule import Rule
 from service.core.run import Run
-from service.core.spec import Prototypes
 from service.errors import ConflictError
 from service.tables.preparation import Preparation
 
@@ -74,36 +72,6 @@ def pack_ids(ids: pl.Series | None) -> bytes:
     return buffer.getvalue()
 
 
-def _plain(record: Any) -> dict[str, Any]:
-    return {field.name: getattr(record, field.name) for field in fields(record)}
-
-
-def _plain_detector(detector: Detector) -> dict[str, Any]:
-    return _plain(detector) | {"measures": detector.measures and detector.measures._asdict()}
-
-
-def _detector(plain: dict[str, Any]) -> Detector:
-    measures = plain["measures"]
-    if measures:
-        measures = Measures._make(
-            np.array(measures[name], np.intp if name == "starts" else float) for name in Measures._fields
-        )
-    return Detector(
-        np.array(plain["modes"], np.int32), np.array(plain["shares"]), np.array(plain["thresholds"]), measures
-    )
-
-
-def upgraded(plain: dict[str, Any]) -> dict[str, Any]:
-    """Version 1 had thresholds on the distance to each cluster's centre: a mode for each, and no measures."""
-    if "thresholds" not in plain:
-        return plain
-    thresholds, detector = plain["thresholds"], None
-    if thresholds is not None:
-        k = len(thresholds)
-        detector = {"modes": list(range(k)), "shares": [1 / k] * k, "thresholds": thresholds, "measures": None}
-    return {key: value for key, value in plain.items() if key != "thresholds"} | {"detector": detector}
-
-
 @dataclass(frozen=True)
 class Model:
     """Arrays with a row for each cluster are in the order of rising id."""
@@ -118,26 +86,6 @@ class Model:
     follows_rule: bool  # False under size limits, where a training row may not be with its nearest centre
     detector: Detector | None  # of an exported model; a fitted one derives its own from `seen`
     seen: Seen | None
-
-    def to_plain(self) -> dict[str, Any]:
-        rule = _plain(self.rule) | {"prototypes": self.rule.prototypes and self.rule.prototypes._asdict()}
-        return _plain(self) | {
-            "preparation": self.preparation.to_plain(),
-            "rule": rule,
-            "detector": self.detector and _plain_detector(self.detector),
-            "seen": self.seen and _plain(self.seen),
-        }
-
-    @classmethod
-    def from_plain(cls, plain: dict[str, Any]) -> Self:
-        plain, prototypes = upgraded(plain), plain["rule"]["prototypes"]
-        parts: dict[str, Any] = {
-            "preparation": Preparation.from_plain(plain["preparation"]),
-            "rule": Rule(**plain["rule"] | {"prototypes": prototypes and Prototypes(**prototypes)}),
-            "detector": plain["detector"] and _detector(plain["detector"]),
-            "seen": plain["seen"] and Seen(**plain["seen"]),
-        }
-        return cls(**{field.name: parts.get(field.name, plain[field.name]) for field in fields(cls)})
 
     @cached_property
     def cluster_ids(self) -> Labels:

@@ -1,18 +1,14 @@
 """A model as JSON, to take away and to bring back. Nothing that comes back is trusted until it is checked here."""
 
-from dataclasses import replace
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from service.core.arrays import Doubles, lengths
+from service.core.arrays import lengths
 from service.core.metrics import SPHERICAL, Metric
 from service.core.outliers import TAILS
-from service.core.run import Run
 from service.core.spec import DENSITY, Algorithm
-from service.insight.anomalies import detector_of
-from service.insight.model import Model
 from service.tables.encoding import Missing
 from service.tables.rows import MAX_COLUMNS, MAX_VALUE, DecimalMark, name_key
 
@@ -170,30 +166,3 @@ class PortableModel(Part):
             _require(_is_shaped(measures.prototypes, m, d) and len(measures.variances) == m, "prototypes are uneven")
             are_spans = starts == sorted(set(starts)) and len(starts) == count + 1 and (starts[0], starts[-1]) == (0, m)
             _require(are_spans, "every mode needs prototypes")
-
-    def to_model(self) -> Model:
-        plain, (width, d) = self.model_dump(), self._widths
-
-        def matrix(rows: list[list[float]], columns: int) -> Doubles:
-            return np.array(rows, np.float64).reshape(-1, columns)
-
-        plain["preparation"]["scaling"] = {
-            name: np.array(values) for name, values in vars(self.preparation.scaling).items()
-        }
-        plain["rule"] |= {"centres": matrix(self.rule.centres, d), "ids": np.array(self.rule.ids, np.int32)}
-        if found := self.rule.prototypes:
-            plain["rule"]["prototypes"] = {
-                "rows": matrix(found.rows, d),
-                "owners": np.array(found.owners, np.int32),
-                "reach": np.array(found.reach, np.float64),
-            }
-        plain |= {"sizes": np.array(self.sizes, np.intp), "means": matrix(self.means, width), "seen": None}
-        return Model.from_plain(plain)
-
-
-def without_rows(model: Model, run: Run) -> dict[str, Any]:
-    """The plain form for an export: with its anomaly detector, and without what it kept of its training rows."""
-    detector = model.detector if model.seen is None else detector_of(model, run)
-    plain = replace(model, detector=detector, seen=None).to_plain()
-    del plain["seen"]
-    return plain

@@ -9,6 +9,7 @@ from service.core.fitting import fit, select
 from service.core.run import Run, serial_blas
 from service.insight.lineage import inherit
 from service.insight.model import Model
+from service.insight.stored import write_model
 from service.jobs.assembly import Fitted, assemble, renumbered
 from service.jobs.choices import recipe_of, spec_of
 from service.jobs.documents import ModelDocument, cluster_names, summary_of, to_json
@@ -42,7 +43,7 @@ class Order(NamedTuple):
 
 
 def store_model(document: ModelDocument, model: Model, blobs: Blobs) -> NewModel:
-    artifact = artifacts.save(blobs, model.to_plain())
+    artifact = artifacts.save(blobs, write_model(model))
     label_keys = [key for _, key, *_ in model.seen.label_files] if model.seen else []
     return NewModel(
         document["id"], summary_of(document), cluster_names(document), artifact, to_json(document), label_keys

@@ -1,5 +1,6 @@
 """Takes a model away as joblib, JSON or SQL, and brings a JSON export back."""
 
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 import orjson
@@ -7,9 +8,10 @@ from pydantic import Field
 
 from service.core.run import Run
 from service.errors import InvalidInputError
-from service.insight.model import upgraded
-from service.insight.portable import Part, PortableModel, without_rows
+from service.insight.anomalies import detector_of
+from service.insight.portable import Part, PortableModel
 from service.insight.sql import Dialect, to_sql
+from service.insight.stored import read_model, upgraded, write_model
 from service.jobs.documents import Metrics, ModelDocument, to_json
 from service.jobs.execute import store_model
 from service.jobs.intake import Body
@@ -43,7 +45,7 @@ class Description(Part):
 
 class Export(PortableModel):
     format: Literal["clusterd-model"]
-    version: Literal[1, 2]
+    version: Literal[2]
     cluster_names: dict[str, Name]
     description: Description
 
@@ -55,11 +57,12 @@ def export_of(
     if export_format == "sql":
         return to_sql(model, dialect, table).encode()
     description = {key: value for key, value in orjson.loads(document).items() if key in Description.model_fields}
-    content = without_rows(model, run) | {
+    detector = detector_of(model, run) if model.seen else model.detector
+    content = write_model(replace(model, detector=detector, seen=None)) | {
         "cluster_names": {str(cluster): name for cluster, name in head.cluster_names.items()},
         "description": description,
     }
-    return bytes(artifacts.dumps(content)) if export_format == "joblib" else to_json(artifacts.HEADER | content)
+    return bytes(artifacts.dumps(content)) if export_format == "joblib" else to_json(content)
 
 
 def imported(body: Body, blobs: Blobs, run: Run) -> NewModel:
@@ -70,7 +73,7 @@ def imported(body: Body, blobs: Blobs, run: Run) -> NewModel:
         )
     plain = parse(content)
     export = validated(Export, upgraded(plain) if isinstance(plain, dict) else plain)
-    model, names = export.to_model(), export.cluster_names
+    model, names = read_model(export.model_dump()), export.cluster_names
     if not set(names) <= set(map(str, model.cluster_ids)):
         raise InvalidInputError("invalid_export", "cluster_names has an id that is no cluster's.")
     document = ModelDocument(

@@ -5,7 +5,8 @@ from typing import Any
 
 import polars as pl
 
-from service.insight.model import Assigned, Seen
+from service.insight.model import Seen
+from service.insight.stored import read_labels
 from service.storage import artifacts
 from service.storage.artifacts import ArtifactRef
 from service.storage.blobs import Blobs
@@ -23,7 +24,7 @@ def label_frames(head: ModelHead, seen: Seen, blobs: Blobs, wanted: range) -> It
     for n, *file in seen.label_files or [(len(seen.labels), "", "", 0)]:
         some = slice(max(0, wanted.start - first), min(n, wanted.stop - first))
         if some.start < some.stop:
-            piece = Assigned(**artifacts.load(blobs, ArtifactRef._make(file))) if seen.label_files else seen
+            piece = read_labels(artifacts.load(blobs, ArtifactRef._make(file))) if seen.label_files else seen
             ids = piece.ids if piece.ids is None else piece.ids[some]
             yield labelled(ids, piece.labels[some], piece.distances[some], head.cluster_names, first + some.start)
         first += n

@@ -18,6 +18,7 @@ from service.core.run import Run
 from service.core.summary import Summariser
 from service.core.warmup import FITTING, warm_up
 from service.insight.model import Assigned, pack_ids
+from service.insight.stored import write_labels
 from service.jobs.intake import Source
 from service.storage import artifacts
 from service.storage.artifacts import ArtifactRef
@@ -119,7 +120,7 @@ class Part:
         totals = tally(Points.of(encoded.rows), labels, np.zeros((len(rule.ids), encoded.d)), ALONE)
         ids = pack_ids(row_ids(self._column(rows, preparation.id_column)) if preparation.id_column else None)
         assigned = Assigned(among_all(labels, kept, self.n), among_all(distances, kept, self.n), ids)
-        file = artifacts.save(self.blobs, vars(assigned))
+        file = artifacts.save(self.blobs, write_labels(assigned))
         inertia = float(encoded.weigh(costs(distances, rule.metric)).sum())
         return Labelled(file, totals.sums, count_gaps(filled, labels, totals.sums.shape), inertia)
 

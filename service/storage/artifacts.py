@@ -9,10 +9,8 @@ import joblib
 
 from service.errors import InternalError
 from service.insight.model import Model
+from service.insight.stored import HEADER, VERSION, read_model, upgraded
 from service.storage.blobs import Blobs, DamagedFileError
-
-FORMAT_VERSION = 2
-HEADER = {"format": "clusterd-model", "version": FORMAT_VERSION}
 
 
 class ArtifactRef(NamedTuple):
@@ -58,11 +56,10 @@ def load(blobs: Blobs, ref: ArtifactRef) -> dict[str, Any]:
         data = b""
     _check(ref, hashlib.sha256(data).hexdigest())
     content: dict[str, Any] = joblib.load(io.BytesIO(data))
-    if content.pop("version") > FORMAT_VERSION:
+    if content["version"] > VERSION:
         raise InternalError("artifact_too_new", "A later version of clusterd wrote this model. Upgrade this server.")
-    del content["format"]
     return content
 
 
 def load_model(blobs: Blobs, ref: ArtifactRef) -> Model:
-    return Model.from_plain(load(blobs, ref))
+    return read_model(upgraded(load(blobs, ref)))

@@ -1,8 +1,7 @@
 """The way from a caller's rows to the space that is clustered. A model stores it, and `/predict` repeats it."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from service.core.run import Run
 from service.errors import InvalidInputError, listed
 from service.tables.encoding import Encoded, Feature, Missing, encode, spans_of
 from service.tables.geometry import directions, places
-from service.tables.rows import DecimalMark, Rows, Table, as_table, has_gaps, matrix_names, name_key, settled, tidy_name
+from service.tables.rows import DecimalMark, Rows, Table, as_table, has_gaps, matrix_names, name_key, settled
 from service.tables.scaling import Scaling
 
 
@@ -121,31 +120,3 @@ class Preparation:
             [f.levels[int(row[span].argmax())] if f.levels else float(row[span.start]) for f, span in pairs]
             for row in values
         ]
-
-    def to_plain(self) -> dict[str, Any]:
-        """Features go by column, not one by one: pickling a thousand small dicts takes longer than many a fit.
-
-        They are named as the training file spelled them, which is how a database knows them.
-        """
-        headers = [feature.header or feature.name for feature in self.features]
-        by_header = list(zip(headers, self.features, strict=True))
-        features = {
-            "names": headers,
-            "fills": np.array([feature.fill for feature in self.features]),
-            "levels": {header: feature.levels for header, feature in by_header if feature.levels},
-            "codes": {header: feature.codes for header, feature in by_header if feature.codes},
-        }
-        return {field.name: getattr(self, field.name) for field in fields(self)} | {
-            "features": features,
-            "scaling": self.scaling._asdict(),
-        }
-
-    @classmethod
-    def from_plain(cls, plain: dict[str, Any]) -> Self:
-        headers, fills, levels, codes = (plain["features"][key] for key in ("names", "fills", "levels", "codes"))
-        features = [
-            Feature(tidy_name(header), levels.get(header), float(fill), codes.get(header, []), header)
-            for header, fill in zip(headers, fills, strict=True)
-        ]
-        parts: dict[str, Any] = {"features": features, "scaling": Scaling(**plain["scaling"])}
-        return cls(**plain | parts)
