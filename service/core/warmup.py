@@ -19,6 +19,7 @@ from service.core.kernels.moments import measure_columns
 from service.core.kernels.tiles import panel_of
 from service.core.line import best_on_line
 from service.core.lloyd import Descent, lloyd
+from service.core.methods.hierarchy import single_linkage
 from service.core.minibatch import minibatch
 from service.core.neighbours import Neighbours, distance_table
 from service.core.outliers import outlier_distances
@@ -71,6 +72,7 @@ def _neighbouring(precision: Precision) -> None:
     neighbours.are_dense(np.ones(len(rows)), 0.1, 2, Run())
     neighbours.groups(0.1, Run())
     neighbours.spanning_edges(np.zeros(len(rows)), Run())
+    single_linkage(np.array([[0, 1]]), np.ones(1), np.zeros(2), np.ones(2))
     swap_medoids(distance_table(rows, rows, True, Run()), np.ones(len(rows)), np.arange(2), 1)
 
 

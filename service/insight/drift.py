@@ -149,10 +149,12 @@ def _distances(model: Model, modes: Labels, distances: Doubles, judge: _Judge, r
 
 def drift(model_id: str, model: Model, rows: Rows, run: Run) -> Drift:
     encoded, kept, notices, _ = model.preparation.encode(rows, run)
-    n = len(encoded if kept is None else rows)
+    n = model.preparation.count_rows(rows)
     most = min(MOST_ROWS, MOST_CELLS // encoded.shape[1])
     if not len(encoded):
-        raise InvalidInputError("no_rows", "Every row has a missing cell, and this model drops such rows.")
+        raise InvalidInputError(
+            "no_rows", "No row can be compared: each has no values, or a gap that this model drops."
+        )
     if len(encoded) > most:
         some = np.sort(np.random.default_rng(0).choice(len(encoded), most, replace=False))
         encoded = encoded[some]

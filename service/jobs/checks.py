@@ -35,12 +35,12 @@ def check(options: JobOptions, source: Source, blobs: Blobs) -> None:
     if options.weights is not None:
         check_weights(np.array(options.weights), "weights")
     require_rows(source.n, least_k, option)
-    if isinstance(options, FitOptions) and options.fixed_k and options.missing != "drop":
-        feasible_ks(source.n, options.min_size, options.max_size, range(least_k, least_k + 1))
     if source.cells <= CHECKED_CELLS:
         training = prepare_training(source.load(blobs), recipe, Run())
         start_of(options, training, Run())
         require_distinct(training.points, least_k, options.metric, option)
+        if isinstance(options, FitOptions) and options.fixed_k:
+            feasible_ks(training.points.n, options.min_size, options.max_size, range(least_k, least_k + 1))
 
 
 def memory_needed(source: Source) -> int:

@@ -131,7 +131,7 @@ def _check_matrix(matrix: Floats, options: FileOptions) -> None:
     if missing in ("impute", "drop"):
         return
     try:
-        require_finite(matrix)
+        require_finite(matrix, takes_missing="missing" in type(options).model_fields)
     except InvalidInputError:
         inherits_missing = missing is None and vars(options).get("previous_model")
         if not (inherits_missing or isinstance(options, PredictOptions | DriftOptions)):

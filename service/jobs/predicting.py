@@ -94,9 +94,10 @@ def predict(head: ModelHead, model: Model, rows: Rows, options: PredictOptions, 
     labels, distances = model.rule.apply(prepared, run)
     extras = _extras(model, prepared, labels, distances, options, run) if options.include else {}
     if kept is not None:
-        labels = among_all(labels, kept, len(rows))
-        distances = among_all(distances, kept, len(rows))
-        extras = {name: among_all(values, kept, len(rows)) for name, values in extras.items()}
+        n = model.preparation.count_rows(rows)
+        labels = among_all(labels, kept, n)
+        distances = among_all(distances, kept, n)
+        extras = {name: among_all(values, kept, n) for name, values in extras.items()}
     if "anomaly_scores" in extras:
         extras["anomalies"] = extras["anomaly_scores"] > 1
 

@@ -11,7 +11,7 @@ from service.core.run import Run
 from service.errors import InvalidInputError, listed
 from service.tables.encoding import Encoded, Feature, Missing, encode, spans_of
 from service.tables.geometry import directions, places
-from service.tables.rows import DecimalMark, Rows, Table, as_table, has_gaps, matrix_names, name_key, settled
+from service.tables.rows import ROW_NAMES, DecimalMark, Rows, Table, as_table, has_gaps, matrix_names, name_key, settled
 from service.tables.scaling import Scaling
 
 
@@ -52,6 +52,10 @@ class Preparation:
     def is_linear(self) -> bool:
         return not self.scaling.logged.any() and self.metric not in SPHERICAL
 
+    def count_rows(self, rows: Rows) -> int:
+        """Returns the number of rows. A flat list is one row, unless the model has a single feature."""
+        return len(rows) if isinstance(rows, Table) or rows.ndim > 1 or len(self.features) == 1 else 1
+
     def encode(self, rows: Rows, run: Run) -> Encoded:
         """Columns match by name where both sides have names, and else by position."""
         rows = self._by_name(rows) if isinstance(rows, Table) else self._by_position(rows)
@@ -64,8 +68,9 @@ class Preparation:
     def _by_name(self, table: Table) -> Table:
         if self.named or set(self.names) <= set(map(name_key, table.frame.columns)):
             return table
-        self._require_width(table.frame.width)
-        return replace(table, frame=table.frame.rename(dict(zip(table.frame.columns, self.names, strict=True))))
+        frame = table.frame.drop(ROW_NAMES, strict=False)
+        self._require_width(frame.width)
+        return replace(table, frame=frame.rename(dict(zip(frame.columns, self.names, strict=True))))
 
     def _by_position(self, matrix: Floats) -> Rows:
         """As it is, unless it needs a table's treatment."""

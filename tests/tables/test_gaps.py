@@ -113,3 +113,8 @@ def test_dask_gives_no_label_to_rows_without_values_even_if_they_fill_a_part(clu
     assert (labels[is_empty] == -2).all()
     assert same_partition(labels[~is_empty], segments[~is_empty])
     assert warning(model, "empty_rows")["message"].startswith("360 row(s)")
+
+
+def test_a_flat_row_with_a_gap_is_one_dropped_row(server):
+    model = server.fit([[1, 1], [2, 1], [9, 9]], k=2, missing="drop")
+    assert server.predict(model, [None, 1])["labels"] == [None]

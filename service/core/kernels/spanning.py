@@ -51,3 +51,21 @@ def shortest_edges(tree: Tree, forest: Forest, first_leaf: int, end_leaf: int, e
                 end, forest.floors[i] = _shortest_from(tree, forest, i, leaf, lengths[part], stack)
                 if end >= 0:
                     ends[part, 0], ends[part, 1], lengths[part] = i, end, forest.floors[i]
+
+
+@kernel
+def link_edges(ends: Indices, lengths: Doubles, parents: Indices, heights: Doubles, masses: Doubles) -> None:
+    """Fills in the nodes above the rows, by Kruskal's algorithm on edges of rising length."""
+    tops, node = parents.copy(), (len(parents) + 1) // 2
+    for edge in range(len(lengths)):
+        a, b = ends[edge, 0], ends[edge, 1]
+        while tops[a] != a:
+            tops[a] = tops[tops[a]]
+            a = tops[a]
+        while tops[b] != b:
+            tops[b] = tops[tops[b]]
+            b = tops[b]
+        if a != b:
+            parents[a] = parents[b] = tops[a] = tops[b] = node
+            heights[node], masses[node] = lengths[edge], masses[a] + masses[b]
+            node += 1

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from service.core.arrays import Doubles, Indices, Labels, Mask
-from service.core.kernels.compiler import kernel
+from service.core.kernels.spanning import link_edges
 
 # Lengths this close, as a share of either, differ only by the rounding of arithmetic.
 TIE = 1e-9
@@ -23,29 +23,11 @@ class Dendrogram(NamedTuple):
     masses: Doubles
 
 
-@kernel
-def _link(ends: Indices, lengths: Doubles, parents: Indices, heights: Doubles, masses: Doubles) -> None:
-    """Fills in the nodes above the rows, by Kruskal's algorithm on edges of rising length."""
-    tops, node = parents.copy(), (len(parents) + 1) // 2
-    for edge in range(len(lengths)):
-        a, b = ends[edge, 0], ends[edge, 1]
-        while tops[a] != a:
-            tops[a] = tops[tops[a]]
-            a = tops[a]
-        while tops[b] != b:
-            tops[b] = tops[tops[b]]
-            b = tops[b]
-        if a != b:
-            parents[a] = parents[b] = tops[a] = tops[b] = node
-            heights[node], masses[node] = lengths[edge], masses[a] + masses[b]
-            node += 1
-
-
 def single_linkage(ends: Indices, lengths: Doubles, cores: Doubles, weights: Doubles) -> Dendrogram:
     """Joins rows, each of which forms at its core distance, along edges that connect them all."""
     order, above = np.argsort(lengths), np.zeros(len(cores) - 1)
     tree = Dendrogram(np.arange(2 * len(cores) - 1), np.append(cores, above), np.append(weights, above))
-    _link(ends.take(order, axis=0), lengths[order], *tree)
+    link_edges(ends.take(order, axis=0), lengths[order], *tree)
     return tree
 
 
