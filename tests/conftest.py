@@ -3,7 +3,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from sklearn.datasets import load_iris
 
-from service.core.warmup import FITTING, warm_up
+from clusterd.core.warmup import FITTING, warm_up
 from tests.harness import Server
 
 pytest_plugins = ["tests.services"]

@@ -64,7 +64,7 @@ class Process:
             name: value for name, value in os.environ.items() if not name.startswith("CLUSTERD_") or "CACHE" in name
         }
         self.environment = clean | {f"CLUSTERD_{name.upper()}": str(value) for name, value in settings.items()}
-        self.command = [*prefix, sys.executable, "-m", "service", *map(str, arguments)]
+        self.command = [*prefix, sys.executable, "-m", "clusterd", *map(str, arguments)]
         self.process = self._log = None
 
     def start(self):

@@ -13,8 +13,8 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from service.client import ApiError, Client, Cluster, Model, NoServerError
-from service.terminal.display import show_changes
+from clusterd import ApiError, Client, Cluster, Model, NoServerError
+from clusterd.terminal.display import show_changes
 from tests.harness import Process, eventually, ok
 from tests.processes.test_access import run
 from tests.samples import SIX, customers, same_partition
@@ -39,7 +39,7 @@ def file(tmp_path):
 
 def test_importing_it_loads_nothing_of_the_server():
     loaded = subprocess.check_output(
-        [sys.executable, "-c", "import sys, service.client; print(*sys.modules)"], text=True
+        [sys.executable, "-c", "import sys, clusterd.client; print(*sys.modules)"], text=True
     ).split()
     assert {"numba", "fastapi", "polars"}.isdisjoint(loaded)
 

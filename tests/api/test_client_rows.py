@@ -9,10 +9,10 @@ import polars as pl
 import pytest
 from scipy import sparse
 
-from service.client import Client
-from service.client.payloads import request_of
-from service.tables.readers.formats import read
-from service.tables.readers.upload import Hints
+from clusterd.client import Client
+from clusterd.client.payloads import request_of
+from clusterd.tables.readers.formats import read
+from clusterd.tables.readers.upload import Hints
 from tests.samples import customers
 
 VECTORS = np.random.default_rng(0).normal(size=(12, 1536)).astype(np.float32)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from service.settings import Settings
+from clusterd.settings import Settings
 from tests.samples import csv, customers
 
 ROOT = Path(__file__).parents[2]

@@ -188,7 +188,7 @@ def test_joblib_loads_with_numpy_and_joblib_alone_and_is_never_taken_back(server
     model = server.fit(np.array([[1.0], [2], [3], [10], [11], [12]]), k=2)
     (path := tmp_path / "model.joblib").write_bytes(export(server, model, format="joblib").content)
     script = (
-        "import sys; sys.modules['service'] = sys.modules['polars'] = None; import joblib; "
+        "import sys; sys.modules['clusterd'] = sys.modules['polars'] = None; import joblib; "
         f"m = joblib.load({str(path)!r}); print(sorted(m['rule']['centres'].tolist()), 'seen' in m)"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[[2.0], [11.0]] False\n"

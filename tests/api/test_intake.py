@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from service.errors import InvalidInputError
-from service.jobs.intake import Body, read_body
-from service.jobs.options import DatasetOptions, DriftOptions, FileOptions, FitOptions, PredictOptions, SelectOptions
+from clusterd.errors import InvalidInputError
+from clusterd.jobs.intake import Body, read_body
+from clusterd.jobs.options import DatasetOptions, DriftOptions, FileOptions, FitOptions, PredictOptions, SelectOptions
 from tests.harness import npy
 
 WITH_A_MODEL = [(PredictOptions, {"model_id": "m"}), (DriftOptions, {}), (FitOptions, {"previous_model": "m"})]

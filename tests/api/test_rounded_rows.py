@@ -7,9 +7,10 @@ from hypothesis import strategies as st
 from sklearn.cluster import HDBSCAN
 from sklearn.metrics import adjusted_rand_score
 
-from service.core.arrays import Points
-from service.core.fitting import Spec, fit
-from service.core.run import Run
+from clusterd.core.arrays import Points
+from clusterd.core.fitting import fit
+from clusterd.core.run import Run
+from clusterd.core.spec import Spec
 from tests.samples import same_partition
 
 METHODS = {"hdbscan": {}, "dbscan": {}, "spectral": {"k": 2}, "kmedoids": {"k": 2}}

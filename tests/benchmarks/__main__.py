@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from service.core.warmup import FITTING, warm_up
+from clusterd.core.warmup import FITTING, warm_up
 from tests.benchmarks.measuring import Bench
 from tests.harness import Server
 

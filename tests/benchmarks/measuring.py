@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from joblib import cpu_count
 
-from service.core.run import Run
+from clusterd.core.run import Run
 from tests.harness import Server
 
 RUN = Run(cpu_count())

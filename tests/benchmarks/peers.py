@@ -9,10 +9,10 @@ from sklearn.cluster import KMeans
 from sklearnex.cluster import KMeans as IntelKMeans
 from superkmeans import SuperKMeans
 
-from service.core.arrays import Points, frozen
-from service.core.assignment import assign, packed
-from service.core.kmeans import EFFORTS, Plan, kmeans
-from service.core.run import serial_blas
+from clusterd.core.arrays import Points, frozen
+from clusterd.core.assignment import assign, packed
+from clusterd.core.kmeans import EFFORTS, Plan, kmeans
+from clusterd.core.run import serial_blas
 from tests.benchmarks.measuring import RUN, SHAPES, beside, mixture, shape_name, timed
 
 SEEDS = range(5)

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from service.client import Client
+from clusterd.client import Client
 from tests.benchmarks.measuring import mixture, ms, peak_memory, timed
 from tests.harness import Process, npy, ok
 from tests.samples import workbook, written

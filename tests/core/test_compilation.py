@@ -5,14 +5,15 @@ import sys
 import numpy as np
 from numba.core.dispatcher import Dispatcher
 
-from service.core.arrays import Points
-from service.core.fitting import Spec, fit
-from service.core.run import Run
-from service.core.warmup import FITTING, warm_up
+from clusterd.core.arrays import Points
+from clusterd.core.fitting import fit
+from clusterd.core.run import Run
+from clusterd.core.spec import Spec
+from clusterd.core.warmup import FITTING, warm_up
 
 
 def compiled():
-    modules = [module for name, module in sys.modules.items() if name.startswith("service.core.kernels.")]
+    modules = [module for name, module in sys.modules.items() if name.startswith("clusterd.core.kernels.")]
     kernels = {value for module in modules for value in vars(module).values() if isinstance(value, Dispatcher)}
     return {(kernel.__name__, str(signature)) for kernel in kernels for signature in kernel.signatures}
 

@@ -7,10 +7,11 @@ from hypothesis import strategies as st
 from sklearn import metrics
 from sklearn.cluster import KMeans
 
-from service.core.agreement import compare
-from service.core.arrays import Points
-from service.core.fitting import Spec, fit
-from service.core.run import Run
+from clusterd.core.agreement import compare
+from clusterd.core.arrays import Points
+from clusterd.core.fitting import fit
+from clusterd.core.run import Run
+from clusterd.core.spec import Spec
 from tests.samples import blobs, same_partition
 
 seeds = st.integers(0, 2**32)

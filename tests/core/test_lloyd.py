@@ -3,10 +3,10 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from service.core.arrays import Points, frozen
-from service.core.assignment import assign, packed
-from service.core.lloyd import Descent, lloyd
-from service.core.run import Run
+from clusterd.core.arrays import Points, frozen
+from clusterd.core.assignment import assign, packed
+from clusterd.core.lloyd import Descent, lloyd
+from clusterd.core.run import Run
 
 
 def squares(rows, centres):

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
-from service.core.arrays import Points
-from service.core.fitting import Spec, select
-from service.core.run import Run
+from clusterd.core.arrays import Points
+from clusterd.core.fitting import select
+from clusterd.core.run import Run
+from clusterd.core.spec import Spec
 from tests.samples import blobs
 
 

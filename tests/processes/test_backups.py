@@ -10,13 +10,13 @@ import numpy as np
 import pytest
 import sqlalchemy as sa
 
-from service.settings import Settings
-from service.storage import artifacts, copying
-from service.storage.backups import back_up
-from service.storage.ids import new_id
-from service.storage.results import NewModel
-from service.storage.schema import jobs
-from service.storage.store import open_store
+from clusterd.settings import Settings
+from clusterd.storage import artifacts, copying
+from clusterd.storage.backups import back_up
+from clusterd.storage.ids import new_id
+from clusterd.storage.results import NewModel
+from clusterd.storage.schema import jobs
+from clusterd.storage.store import open_store
 from tests.harness import ASYNC, Process, Server, eventually, ok, problem
 from tests.processes.test_access import run
 from tests.processes.test_damage import RELEASED, new_files, suspended, zero_a_page

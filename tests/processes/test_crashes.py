@@ -8,7 +8,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from service.storage.store import DATABASE_FILE
+from clusterd.storage.store import DATABASE_FILE
 from tests.harness import Server, eventually, is_alive, ok, problem
 from tests.samples import SIX, csv, customers, queue_behind_long_fit, start_long_fit
 

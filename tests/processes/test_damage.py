@@ -12,8 +12,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from service.storage import checksums
-from service.storage.store import DATABASE_FILE
+from clusterd.storage import checksums
+from clusterd.storage.store import DATABASE_FILE
 from tests.harness import ASYNC, Server, eventually, ok, problem
 from tests.samples import SIX, csv
 

@@ -7,13 +7,13 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from service.errors import BusyError, NotFoundError
-from service.settings import Settings
-from service.storage import artifacts, schema
-from service.storage.ids import new_id
-from service.storage.queue import NewJob
-from service.storage.results import NewModel
-from service.storage.store import open_store
+from clusterd.errors import BusyError, NotFoundError
+from clusterd.settings import Settings
+from clusterd.storage import artifacts, schema
+from clusterd.storage.ids import new_id
+from clusterd.storage.queue import NewJob
+from clusterd.storage.results import NewModel
+from clusterd.storage.store import open_store
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])

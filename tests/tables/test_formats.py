@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from service.errors import ClusterdError
-from service.tables.readers.formats import read
-from service.tables.readers.upload import Hints
+from clusterd.errors import ClusterdError
+from clusterd.tables.readers.formats import read
+from clusterd.tables.readers.upload import Hints
 from tests.harness import ok, problem
 from tests.samples import csv, customers, same_partition, workbook, written
 

@@ -8,14 +8,14 @@ import time
 import numpy as np
 import pytest
 
-from service.core.run import Run
-from service.errors import ClusterdError
-from service.tables.description import describe
-from service.tables.readers.formats import read
-from service.tables.readers.upload import Hints
-from service.tables.recipe import Recipe
-from service.tables.rows import Table, require_finite
-from service.tables.training import prepare_training
+from clusterd.core.run import Run
+from clusterd.errors import ClusterdError
+from clusterd.tables.description import describe
+from clusterd.tables.readers.formats import read
+from clusterd.tables.readers.upload import Hints
+from clusterd.tables.recipe import Recipe
+from clusterd.tables.rows import Table, require_finite
+from clusterd.tables.training import prepare_training
 from tests.harness import npy
 from tests.tables.test_formats import FILES
 

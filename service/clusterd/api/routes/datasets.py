@@ -1,0 +1,108 @@
+"""Rows that are uploaded once and used many times."""
+
+import asyncio
+from collections.abc import Callable
+from functools import partial
+
+from fastapi import APIRouter, Request, Response
+from typing_extensions import TypedDict
+
+from clusterd.api.openapi import takes_rows
+from clusterd.api.problems import declared
+from clusterd.api.replies import Cursor, Limit, Page, json_reply
+from clusterd.api.rows import THREAD_CELLS, rows_from
+from clusterd.api.services import Owned, Services, services_of
+from clusterd.errors import Notice, UnavailableError
+from clusterd.jobs.datasets import joined, store_part
+from clusterd.jobs.intake import Source
+from clusterd.jobs.options import DatasetOptions, FileOptions
+from clusterd.storage.queries import Record
+from clusterd.storage.row_files import StoredRows
+from clusterd.tables.description import Column, merge
+
+router = APIRouter(prefix="/datasets", tags=["datasets"])
+
+
+class Dataset(TypedDict):
+    """`warnings` say what reading left out."""
+
+    id: str
+    name: str | None
+    created_at: str
+    n_rows: int
+    n_parts: int
+    columns: list[Column]
+    warnings: list[Notice]
+
+
+def _document(record: Record) -> Dataset:
+    rows: StoredRows = record.rows
+    return Dataset(
+        id=record.id,
+        name=record.name,
+        created_at=record.created_at,
+        n_rows=sum(rows["sizes"]),
+        n_parts=record.n_parts,
+        columns=record.columns,
+        warnings=rows["notices"],
+    )
+
+
+async def _store(services: Services, source: Source, record: Callable[[StoredRows, list[Column]], Record]) -> Response:
+    blobs = services.store.blobs
+    elsewhere = services.in_thread if source.cells <= THREAD_CELLS else services.in_process
+    rows, columns = await elsewhere(partial(store_part, source, blobs))
+    try:
+        dataset = await asyncio.to_thread(record, rows, columns)
+    except Exception as error:
+        if not isinstance(error, UnavailableError):  # then the commit may have landed, and the sweep decides
+            await asyncio.to_thread(blobs.delete, rows["keys"])
+        raise
+    return json_reply(_document(dataset), 201, {"Location": f"/datasets/{dataset.id}"})
+
+
+@router.post("", status_code=201, response_model=Dataset, openapi_extra=takes_rows(DatasetOptions))
+async def create_dataset(request: Request, catalog: Owned) -> Response:
+    """Store rows, and describe their columns."""
+    async with rows_from(request, DatasetOptions) as (options, source):
+        return await _store(services_of(request), source, partial(catalog.add_dataset, options.name))
+
+
+@router.post(
+    "/{dataset_id}/parts",
+    status_code=201,
+    response_model=Dataset,
+    responses=declared(404),
+    openapi_extra=takes_rows(FileOptions),
+)
+async def add_part(dataset_id: str, request: Request, catalog: Owned) -> Response:
+    """Append rows with the same columns. Jobs that are already queued use the rows that were there."""
+
+    def record(rows: StoredRows, columns: list[Column]) -> Record:
+        def grown(old: Record) -> tuple[StoredRows, list[Column]]:
+            return joined(old.rows, rows), merge(old.columns, sum(old.rows["sizes"]), columns, rows["sizes"][0])
+
+        return catalog.grow_dataset(dataset_id, grown)
+
+    await asyncio.to_thread(catalog.dataset_rows, dataset_id)  # a wrong id is refused before the upload
+    async with rows_from(request, FileOptions) as (_, source):
+        return await _store(services_of(request), source, record)
+
+
+@router.get("", response_model=Page[Dataset])
+def list_datasets(catalog: Owned, limit: Limit = 100, cursor: Cursor = None) -> Response:
+    """List datasets, newest first."""
+    records, following = catalog.datasets(limit, cursor)
+    return json_reply(Page(items=list(map(_document, records)), next=following))
+
+
+@router.get("/{dataset_id}", response_model=Dataset, responses=declared(404))
+def get_dataset(dataset_id: str, catalog: Owned) -> Response:
+    """Read a dataset's description."""
+    return json_reply(_document(catalog.dataset(dataset_id)))
+
+
+@router.delete("/{dataset_id}", status_code=204, responses=declared(404, 409))
+def delete_dataset(dataset_id: str, catalog: Owned) -> None:
+    """Delete a dataset. Models that were fitted to it stay."""
+    catalog.delete_dataset(dataset_id)

@@ -1,0 +1,108 @@
+"""Fitting, and the models that it leaves."""
+
+import asyncio
+from functools import partial
+from itertools import chain, islice
+from typing import Annotated, Literal, NotRequired
+
+from fastapi import APIRouter, Query, Request, Response
+from typing_extensions import TypedDict
+
+from clusterd.api.bodies import small_json
+from clusterd.api.openapi import ACCEPTED, FILES, takes_json, takes_rows
+from clusterd.api.problems import declared
+from clusterd.api.replies import Cursor, Limit, Page, file_reply, json_reply
+from clusterd.api.services import Owned, services_of, tenant_of
+from clusterd.api.waiting import run_job
+from clusterd.jobs.documents import ModelDocument, ModelSummary, to_json
+from clusterd.jobs.labels import count_rows, label_frames, labels_page
+from clusterd.jobs.options import FitOptions
+from clusterd.jobs.predicting import json_labels
+from clusterd.jobs.renaming import Renaming, renamed
+from clusterd.tables.output import FileFormat, as_file
+
+router = APIRouter(prefix="/models", tags=["models"])
+
+
+class LabelsPage(TypedDict):
+    """Rows from `offset` on, in input order; those without ids are numbered. `names` comes once clusters have any."""
+
+    model_id: str
+    n_rows: int
+    offset: int
+    ids: list[str | int | float | None]
+    labels: list[int | None]
+    distances: list[float | None]
+    names: NotRequired[list[str | None]]
+    next: str | None
+
+
+@router.post(
+    "",
+    status_code=201,
+    response_model=ModelDocument,
+    responses=ACCEPTED,
+    openapi_extra=takes_rows(FitOptions, queued=True),
+)
+async def fit(request: Request) -> Response:
+    """Fit a model to rows, or to a dataset."""
+    done = await run_job(request, FitOptions)
+    if isinstance(done, Response):
+        return done
+    labels = b"" if done.labels is None else b',"labels":' + to_json(json_labels(done.labels))
+    return json_reply(b"%b%b}" % (done.document[:-1], labels), 201, {"Location": f"/models/{done.id}"})
+
+
+@router.get("", response_model=Page[ModelSummary])
+def list_models(catalog: Owned, limit: Limit = 100, cursor: Cursor = None) -> Response:
+    """List models, newest first."""
+    records, following = catalog.models(limit, cursor)
+    return json_reply(Page(items=[record.summary for record in records], next=following))
+
+
+@router.get("/{model_id}", response_model=ModelDocument, responses=declared(404))
+def get_model(model_id: str, catalog: Owned) -> Response:
+    """Read a model, by its id or an alias."""
+    return json_reply(catalog.model_document(model_id))
+
+
+@router.patch(
+    "/{model_id}", response_model=ModelDocument, responses=declared(400, 404, 413), openapi_extra=takes_json(Renaming)
+)
+async def rename_model(model_id: str, request: Request, catalog: Owned) -> Response:
+    """Name the model or its clusters. What is not mentioned stays; null removes a name."""
+    renaming = await small_json(request, Renaming)
+    document = await asyncio.to_thread(catalog.rename_model, model_id, partial(renamed, renaming))
+    services_of(request).models.changed()
+    return json_reply(document)
+
+
+@router.delete("/{model_id}", status_code=204, responses=declared(404, 409))
+def delete_model(model_id: str, request: Request, catalog: Owned) -> None:
+    """Delete a model with all that it keeps of its rows."""
+    services_of(request).models.changed(catalog.delete_model(model_id))
+
+
+@router.get("/{model_id}/labels", response_model=LabelsPage, responses=FILES | declared(404, 409))
+async def get_labels(
+    model_id: str,
+    request: Request,
+    file_format: Annotated[
+        Literal["json"] | FileFormat,
+        Query(alias="format", description="A file holds every row; npy, the labels alone."),
+    ] = "json",
+    limit: Annotated[int, Query(ge=1, le=1_000_000)] = 10_000,
+    cursor: Annotated[
+        int, Query(ge=0, le=2**53, description="The `next` of the page before, which is a row's position.")
+    ] = 0,
+) -> Response:
+    """The training rows' clusters, and their distances to them."""
+    services = services_of(request)
+    head = await services.models.head(tenant_of(request), model_id)
+    seen, blobs = (await services.models.model(head)).training(), services.store.blobs
+    if file_format == "json":
+        return json_reply(await asyncio.to_thread(lambda: to_json(labels_page(head, seen, blobs, cursor, limit))))
+    n = count_rows(seen)
+    frames = label_frames(head, seen, blobs, range(n))
+    first = await asyncio.to_thread(list, islice(frames, 1))  # while a failure can still set the status
+    return file_reply(as_file(chain(first, frames), n, file_format), f"{head.id}-labels", file_format)

@@ -1,0 +1,51 @@
+"""Labelling new rows."""
+
+import json
+from collections.abc import Sequence
+from functools import partial
+
+from fastapi import APIRouter, Request, Response
+
+from clusterd.api.openapi import FILES, takes_rows
+from clusterd.api.problems import declared
+from clusterd.api.replies import attachment
+from clusterd.api.rows import THREAD_CELLS, rows_from
+from clusterd.api.services import services_of, tenant_of
+from clusterd.errors import Notice
+from clusterd.jobs.documents import Prediction
+from clusterd.jobs.options import PredictOptions
+from clusterd.jobs.predicting import predict, predict_stored
+from clusterd.tables.output import MEDIA_TYPES
+
+router = APIRouter(tags=["models"])
+
+# Proxies refuse a reply whose headers pass 4 KB.
+HEADER_BYTES = 2500
+
+
+def _warnings_header(warnings: Sequence[Notice]) -> dict[str, str]:
+    """A file's warnings as ASCII JSON; where their messages are too long for that, their codes alone."""
+    text = json.dumps(list(warnings))
+    if len(text) > HEADER_BYTES:
+        text = json.dumps([{"code": code} for code in dict.fromkeys(warning["code"] for warning in warnings)])
+    return {"X-Warnings": text.replace("\x7f", "\\u007f")} if warnings else {}
+
+
+@router.post(
+    "/predict", response_model=Prediction, responses=FILES | declared(404), openapi_extra=takes_rows(PredictOptions)
+)
+async def predict_rows(request: Request) -> Response:
+    """Label rows with a model. They are prepared exactly as its training rows were."""
+    services = services_of(request)
+    async with rows_from(request, PredictOptions) as (options, source):
+        head = await services.models.head(tenant_of(request), options.model_id)
+        blobs = services.store.blobs
+        if source.cells > THREAD_CELLS:
+            answer = await services.in_process(partial(predict_stored, head, source, options, blobs))
+        else:
+            model = await services.models.model(head)
+            answer = await services.in_thread(lambda run: predict(head, model, source.load(blobs), options, run))
+    if options.format == "json":
+        return Response(answer.content, media_type="application/json")
+    headers = attachment(f"labels.{options.format}") | {"X-Model-Id": head.id} | _warnings_header(answer.warnings)
+    return Response(answer.content, headers=headers, media_type=MEDIA_TYPES[options.format])

@@ -1,0 +1,88 @@
+"""What the routes work with."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Annotated, TypeVar
+
+from fastapi import Depends, Request
+
+from clusterd.api.endings import Endings
+from clusterd.api.model_cache import ModelCache
+from clusterd.core.run import Run
+from clusterd.errors import TooLargeError
+from clusterd.jobs.crew import Crew
+from clusterd.jobs.pool import Pool
+from clusterd.jobs.worker import Worker, WorkerDiedError
+from clusterd.settings import Settings
+from clusterd.storage.catalog import Catalog
+from clusterd.storage.store import Store
+
+Result = TypeVar("Result")
+
+
+@dataclass
+class Services:
+    settings: Settings
+    store: Store
+    crew: Crew
+    endings: Endings = field(default_factory=Endings)
+    warm: asyncio.Event = field(default_factory=asyncio.Event)  # this process's own kernels are loaded
+    is_ready: bool = False
+    is_stopping: bool = False  # it takes no more jobs
+    is_closing: bool = False  # its pool has drained
+
+    def __post_init__(self) -> None:
+        self.pool = Pool(self.store, self.crew, self.settings, self.endings.announce)
+        self.models = ModelCache(self.store, self.settings.model_cache_bytes)
+        # Last in, first out: the reader that is warm is used again, and the spare only beside it.
+        self.idle_readers: asyncio.LifoQueue[Worker] = asyncio.LifoQueue()
+        for reader in reversed(self.crew.readers):
+            self.idle_readers.put_nowait(reader)
+
+    async def start_reader(self) -> None:
+        """It stays first in line while it loads, so that an early request does not start a second one."""
+        reader = await self.idle_readers.get()
+        reader.start()
+        self.idle_readers.put_nowait(reader)
+
+    async def in_thread(self, function: Callable[[Run], Result]) -> Result:
+        return await asyncio.to_thread(function, Run(self.crew.threads))
+
+    async def in_process(self, function: Callable[[Run], Result]) -> Result:
+        """For work that would hold the GIL for long. It is tried twice, since a reader can be killed."""
+        reader = await self.idle_readers.get()
+        try:
+            for _ in range(2):
+                try:
+                    return await asyncio.to_thread(reader.call, function)
+                except WorkerDiedError:
+                    continue
+            raise TooLargeError(
+                "out_of_memory",
+                "The process that handled this request died, most likely for lack of memory. "
+                "Send fewer rows at a time; in a workbook, also clear stray cells far outside the table.",
+            )
+        finally:
+            self.idle_readers.put_nowait(reader)
+
+
+def services_of(request: Request) -> Services:
+    services: Services = request.app.state.services
+    return services
+
+
+def tenant_of(request: Request) -> str:
+    tenant: str = request.scope["tenant"]
+    return tenant
+
+
+def catalog_of(request: Request) -> Catalog:
+    return services_of(request).store.catalog(tenant_of(request))
+
+
+async def _catalog(request: Request) -> Catalog:
+    return catalog_of(request)
+
+
+Owned = Annotated[Catalog, Depends(_catalog)]

@@ -1,0 +1,151 @@
+"""The way into the core: check the rows once, run an algorithm, and describe what it found."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from clusterd.core.agreement import best_pairs
+from clusterd.core.arrays import Doubles, Indices, Labels, Points
+from clusterd.core.assignment import squared_table, tally
+from clusterd.core.duplicates import count_distinct
+from clusterd.core.methods import METHODS
+from clusterd.core.metrics import costs, from_chord, on_sphere
+from clusterd.core.rule import Rule, distances_to
+from clusterd.core.run import Run, serial_blas
+from clusterd.core.scores import Scores, score
+from clusterd.core.selection.select import select_k
+from clusterd.core.selection.survey import Selection
+from clusterd.core.spec import DENSITY, Found, Spec
+from clusterd.core.taming import Tamed, feasible_ks, require_distinct
+from clusterd.errors import InvalidInputError
+
+
+class Clustering(NamedTuple):
+    """Clusters are in the order that callers see, by falling size or as given; `found` is in the method's own."""
+
+    spec: Spec  # with every choice made
+    found: Found
+    rule: Rule
+    means: Doubles  # each row counted once
+    sizes: Indices
+    labels: Labels
+    distances: Doubles
+    inertia: float
+    scores: Scores
+    selection: Selection | None
+
+    @property
+    def centres(self) -> Doubles:
+        return self.rule.centres_by_id
+
+
+def _select(tamed: Tamed, spec: Spec, k_min: int, k_max: int | None, run: Run) -> Selection:
+    selection = select_k(tamed.active, tamed.spec(spec), k_min, k_max, np.random.default_rng(spec.seed), run)
+    return selection._replace(scores=[row._replace(inertia=tamed.inertia(row.inertia)) for row in selection.scores])
+
+
+def select(points: Points, spec: Spec, k_min: int, k_max: int | None, run: Run) -> Selection:
+    require_distinct(points, k_min, spec.metric, "k_min")
+    with serial_blas():
+        return _select(Tamed.of(points), spec, k_min, k_max, run.within(spec.time_limit))
+
+
+def fit(points: Points, spec: Spec, run: Run) -> Clustering:
+    """Rows must be finite, and weights not negative and not all zero."""
+    tamed = Tamed.of(points)
+    run = run.within(spec.time_limit)
+    selection = None
+    if spec.is_sized and tamed.active.n < points.n:
+        raise InvalidInputError(
+            "invalid_weights", "Size limits count rows, so every row needs a positive weight. Remove those of weight 0."
+        )
+    with serial_blas():
+        if spec.k is None and spec.algorithm not in DENSITY:
+            if count_distinct(tamed.active.rows, 2) == 2:
+                selection = _select(tamed, spec, 2, None, run.stage(0, 0.6))
+                run = run.stage(0.6, 1)
+            spec = replace(spec, k=selection.verdict.k if selection else 1)
+        if spec.k is not None:
+            require_distinct(tamed.every, spec.k, spec.metric)
+            feasible_ks(points.n, spec.min_size, spec.max_size, range(spec.k, spec.k + 1))
+        rng = np.random.default_rng(spec.seed)
+        found = METHODS[spec.algorithm](tamed.active, tamed.spec(spec), rng, run.stage(0, 0.95))
+        return describe(tamed, spec, found, selection, rng, run)
+
+
+def clustered(points: Points, labels: Labels) -> tuple[Points, Labels]:
+    """Without the noise."""
+    if labels.min() >= 0:
+        return points, labels
+    rows = np.flatnonzero(labels >= 0)
+    return points.part(rows), labels[rows]
+
+
+def _centres(points: Points, found: Found, spec: Spec, run: Run) -> Doubles:
+    """A method that has none of its own gets its clusters' means."""
+    if found.centres is not None:
+        return found.centres
+    points, labels = clustered(points, found.labels)
+    members = np.empty(found.labels.max() + 1, np.intp)
+    members[labels] = np.arange(len(labels))
+    anchors = points.rows[members].astype(np.float64)
+    means = tally(points, labels, anchors, run).means()
+    return on_sphere(means, anchors) if spec.is_spherical else means
+
+
+def _order(centres: Doubles, sizes: Indices, spec: Spec, run: Run) -> Indices:
+    """Which cluster comes first, second and so on."""
+    if isinstance(spec.init, str):
+        is_tied = np.bincount(places := np.unique(sizes, return_inverse=True)[1])[places] > 1
+        keys = [(-size, centres[c].tolist() if is_tied[c] else []) for c, size in enumerate(sizes.tolist())]
+        return np.array(sorted(range(len(keys)), key=keys.__getitem__), np.intp)
+    if spec.algorithm == "lloyd":
+        return np.arange(len(centres))
+    return best_pairs(-squared_table(spec.init, centres, run))[1]  # a search may have swapped centres
+
+
+def describe(
+    tamed: Tamed,
+    spec: Spec,
+    found: Found,
+    selection: Selection | None,
+    rng: np.random.Generator,
+    run: Run,
+    all_sizes: Indices | None = None,
+) -> Clustering:
+    """With `all_sizes`, the rows are a sample of clusters of those sizes."""
+    every, active, unit, _ = tamed
+    centres = _centres(active, found, spec, run)
+    rule = Rule(centres, np.empty(0, np.int32), spec.metric, unit, found.prototypes)
+    labels = found.labels
+    if active is not every:
+        weighed = np.flatnonzero(every.weights)
+        labels = rule.nearest(every.rows, run)[0]
+        labels[weighed] = found.labels
+        found = found._replace(medoids=None if found.medoids is None else weighed[found.medoids])
+    members, positions = clustered(Points.of(every.rows), labels)
+    totals = tally(members, positions, centres, run)
+    sizes = totals.mass.astype(np.intp) if all_sizes is None else all_sizes
+    means = totals.means()
+    chords = np.sqrt(totals.squared) if rule.is_plain else distances_to(every.rows, centres, labels, spec.metric, run)
+    distances = from_chord(chords, spec.metric)
+    is_summed = rule.is_plain and not spec.is_spherical
+    squares = totals.squared if is_summed else np.nan_to_num(costs(distances, spec.metric))
+    present = totals.mass > 0
+    positions = positions if present.all() else (np.cumsum(present, dtype=np.int32) - 1)[positions]
+    order = _order(centres, sizes, tamed.spec(spec), run)
+    rule = replace(rule, ids=np.argsort(order).astype(np.int32))
+    choices = {name: value * unit if name == "eps" else value for name, value in found.choices.items()}
+    return Clustering(
+        spec=replace(spec, **choices),
+        found=found,
+        rule=rule,
+        means=means[order] * unit,
+        sizes=sizes[order],
+        labels=rule.ids_of(labels),
+        distances=distances if unit == 1 else distances * unit,
+        inertia=tamed.inertia(float(every.weigh(squares).sum())),
+        scores=score(members, positions, means[present], rng, run),
+        selection=selection,
+    )

@@ -1,0 +1,180 @@
+"""Lloyd's iteration, exactly as the textbook has it in float64, at a fraction of its work."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from clusterd.core.arrays import Doubles, Labels, Points, lengths
+from clusterd.core.assignment import Tally, packed, row_work, tally
+from clusterd.core.kernels.bounds import FARTHEST, Bounds, Motion, move_rows, relabel_block
+from clusterd.core.kernels.nearest import ROUNDING
+from clusterd.core.kernels.tiles import aligned
+from clusterd.core.kernels.vectors import LANES, SHORT_INFINITY
+from clusterd.core.metrics import on_sphere
+from clusterd.core.run import Run, blocks
+from clusterd.errors import InvalidInputError
+
+# Below these, a row's bound for each centre costs more to read than its distances cost to compute.
+TABLE_MIN_FEATURES, TABLE_MIN_CENTRES = 64, 32
+TABLE_SPARE_BYTES = 96 * 2**20
+RECOUNT_FALL = 1e-5
+HISTORY_CELLS = 2**22
+
+
+class Descent(NamedTuple):
+    max_iter: int
+    tol: float
+    spherical: bool = False  # rows are unit vectors, and so must the centres be
+    history: bool = False  # record the centres of each step
+
+
+class Step(NamedTuple):
+    inertia: float
+    centres: Doubles | None
+
+
+class Solution(NamedTuple):
+    """Every row carries the label of its nearest centre, and every centre has rows."""
+
+    centres: Doubles
+    labels: Labels
+    inertia: float
+    n_iter: int
+    converged: bool
+    trace: list[Step]
+
+
+class _Labelling:
+    """Labels that follow moving centres, with the bounds that spare most rows a look."""
+
+    def __init__(self, points: Points, centres: Doubles, run: Run) -> None:
+        n, (k, d) = points.n, centres.shape
+        run.require(points.rows.nbytes + 200 * k * d)
+        width = -(-k // LANES) * LANES
+        fits = 2 * n * width <= points.rows.nbytes + TABLE_SPARE_BYTES
+        n_wide = n if d >= TABLE_MIN_FEATURES and k >= TABLE_MIN_CENTRES and fits else 0
+        table = aligned((n_wide, width), np.uint16)
+        table[:, k:] = SHORT_INFINITY
+        self.labels = np.zeros(n, np.int32)
+        state = Bounds(self.labels, np.zeros(n, np.float32), np.empty(n_wide), table, np.empty((n, 2), np.int32))
+        self.blocks = [
+            (points.part(block), Bounds._make(array[block] for array in state))
+            for block in blocks(n, row_work(d, k) / 8, most=max(2, 2 * run.threads))
+        ]
+        self.centres, self.travel = centres, np.zeros(width)
+        self.precision, self.run = points.rows.dtype, run
+        self._follow(np.zeros(k), fresh=True)
+
+    def move_to(self, centres: Doubles) -> int:
+        """Returns the number of rows whose label changed."""
+        steps, self.centres = lengths(centres - self.centres), centres
+        return self._follow(steps, fresh=False)
+
+    def _follow(self, steps: Doubles, *, fresh: bool) -> int:
+        self.travel[: len(steps)] += steps
+        rounded = self.centres.astype(self.precision)
+        with np.errstate(over="ignore"):
+            motion = Motion(
+                shrink=((steps + steps.max()) * (1 + ROUNDING)).astype(np.float32),
+                travel_below=np.minimum(self.travel * (1 - ROUNDING), FARTHEST).astype(np.float32),
+                travel_above=(self.travel * (1 + ROUNDING)).astype(np.float32),
+                rounded=rounded,
+                blur=lengths(self.centres) * float(np.finfo(self.precision).eps),
+            )
+        centres = packed(self.centres)
+        self.moves = self.run.map(lambda b: relabel_block(b[0].rows, centres, b[1], motion, fresh), self.blocks)
+        return sum(self.moves)
+
+    def carry_moves(self, totals: Tally) -> float:
+        """Applies the last moves to the running totals, in row order; returns the inertia that they save."""
+        saved = np.zeros(1)
+        for (points, bounds), count in zip(self.blocks, self.moves, strict=True):
+            saved += move_rows(
+                points, bounds.labels, bounds.moved[:count], self.centres, totals.anchors, totals.sums, totals.mass
+            )
+        return float(saved[0])
+
+
+def _count(points: Points, labelling: _Labelling, run: Run) -> tuple[Tally, float]:
+    """Totals and inertia from scratch, after giving each empty cluster the farthest row that is left."""
+    while True:
+        totals = tally(points, labelling.labels, labelling.centres, run)
+        empty = np.flatnonzero(totals.mass == 0)
+        if not len(empty):
+            return totals, float(points.weigh(totals.squared).sum())
+        reach = totals.squared * (points.each_weight() > 0)
+        farthest = np.argsort(-reach, kind="stable")[: len(empty)]
+        if reach[farthest[0]] == 0:
+            raise InvalidInputError(
+                "too_few_distinct_rows",
+                f"There are fewer distinct rows than k={len(totals.mass)}: some differ by too little, "
+                "beside the largest values, to be told apart. Lower k, or scale the columns.",
+            )
+        centres = labelling.centres.copy()
+        centres[empty] = points.rows[farthest]
+        labelling.move_to(centres)
+
+
+class _Totals:
+    """Each cluster's sums, and the inertia, kept up to date from the rows that move.
+
+    A running total carries the rounding of the largest value that it has held. So whatever has fallen far below
+    its peak is counted again.
+    """
+
+    def __init__(self, points: Points, labelling: _Labelling, run: Run) -> None:
+        self._points, self._labelling, self._run = points, labelling, run
+        self._peak_lengths = np.zeros(len(labelling.centres))
+        self._recount()
+
+    def _recount(self) -> None:
+        self._tally, self.inertia = _count(self._points, self._labelling, self._run)
+        self._peak_inertia, self._peak_mass = self.inertia, self._tally.mass.copy()
+
+    def means(self) -> Doubles:
+        means = self._tally.means()
+        if (lengths(means) < RECOUNT_FALL * self._peak_lengths).any():  # a huge row has left a cluster of small ones
+            self._tally = tally(self._points, self._labelling.labels, means, self._run)
+            means = self._tally.means()
+            self._peak_lengths[:] = 0
+        np.maximum(self._peak_lengths, lengths(means), out=self._peak_lengths)
+        return means
+
+    def excess(self, means: Doubles, centres: Doubles) -> float:
+        """How much more inertia these centres have than the means."""
+        return float(self._tally.mass @ lengths(means - centres) ** 2)
+
+    def follow(self, saved: float) -> bool:
+        """Takes in a step of the centres that `saved` so much, and the moves after it. True if it counted again."""
+        self.inertia -= saved + self._labelling.carry_moves(self._tally)
+        mass = self._tally.mass
+        np.maximum(self._peak_mass, mass, out=self._peak_mass)
+        has_fallen = self._peak_inertia > 0 and self.inertia < RECOUNT_FALL * self._peak_inertia
+        if is_worn := has_fallen or bool((mass < RECOUNT_FALL * self._peak_mass).any()):
+            self._recount()
+        return is_worn
+
+
+def lloyd(points: Points, start: Doubles, descent: Descent, run: Run) -> Solution:
+    """Runs until no label changes, an iteration gains less than `tol` of the inertia, or a limit is met."""
+    max_iter, tol, spherical, history = descent
+    start = np.array(start, np.float64, order="C")
+    labelling = _Labelling(points, on_sphere(start, points.rows[:1].astype(np.float64)) if spherical else start, run)
+    totals = _Totals(points, labelling, run)
+    trace = [Step(totals.inertia, labelling.centres if history else None)]
+    for iteration in range(1, max_iter + 1):
+        before, means = totals.inertia, totals.means()
+        centres = on_sphere(means, labelling.centres) if spherical else means
+        saved = totals.excess(means, labelling.centres) - (totals.excess(means, centres) if spherical else 0)
+        moved = labelling.move_to(centres)
+        was_recounted = totals.follow(saved)  # which may have moved an empty cluster's centre
+        is_stalled = tol > 0 and before - totals.inertia <= tol * totals.inertia
+        converged = not was_recounted and (moved == 0 or is_stalled)
+        is_recorded = history and len(trace) * centres.size < HISTORY_CELLS
+        trace.append(Step(totals.inertia, labelling.centres if is_recorded else None))
+        run.on_progress(iteration / (iteration + min(20, max_iter - iteration)))
+        if converged or run.expired:
+            break
+    # The pass that finds nothing left to move counts as an iteration, as it does in the textbook loop.
+    n_iter = min(max_iter, iteration + (moved == 0))
+    return Solution(labelling.centres, labelling.labels, totals.inertia, n_iter, converged, trace)

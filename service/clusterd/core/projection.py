@@ -1,0 +1,85 @@
+"""Wide rows seen along their few strongest directions, where a search is many times cheaper."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from clusterd.core.arrays import Doubles, Floats, Points
+from clusterd.core.assignment import assign, packed, tally
+from clusterd.core.run import Run, blocks
+from clusterd.core.summary import Summariser
+
+MAX_AXES = 48
+MIN_FEATURES = 24
+PROBE_ROWS = 400
+POWER_STEPS = 2
+ENOUGH_VARIANCE = 0.75
+# Centres spread along a direction only if its variance is near the water level; this far below, it is noise.
+NOISE_BELOW_LEVEL = 8
+
+
+def principal_axes(rows: Floats, count: int, rng: np.random.Generator) -> tuple[Floats, Doubles]:
+    """About the strongest `count` directions (d, count) of centred rows, and the share of variance on each.
+
+    Subspace iteration, after Halko, Martinsson and Tropp.
+    """
+    basis = rows[rng.permutation(len(rows))[:count]].T
+    for _ in range(POWER_STEPS):
+        basis = rows.T @ (rows @ basis)
+        # Orthonormal through the small Gram matrix, which is several times quicker than QR.
+        strengths, turn = np.linalg.eigh((wide := basis.astype(np.float64)).T @ wide)
+        kept = strengths > 1e-12 * strengths[-1]
+        basis = (wide @ (turn[:, kept] / np.sqrt(strengths[kept]))).astype(rows.dtype)
+    seen = (rows @ basis).astype(np.float64)
+    variances, turn = np.linalg.eigh(seen.T @ seen)
+    return basis @ turn[:, ::-1].astype(rows.dtype), variances[::-1] / np.einsum("ij,ij->", rows, rows)
+
+
+def _water_level(variances: Doubles, k: int) -> float:
+    """The variance that k centres leave on each direction that they use, by rate-distortion theory."""
+    logs = np.log(np.maximum(variances, 1e-300))
+    return float(np.exp(((np.cumsum(logs) - 2 * np.log(k)) / np.arange(1, len(logs) + 1)).max()))
+
+
+def _project(points: Points, axes: Floats, run: Run) -> Points:
+    seen = np.empty((points.n, axes.shape[1]), axes.dtype)
+    run.map(lambda block: np.matmul(points.rows[block], axes, out=seen[block]), blocks(points.n, axes.size, most=8))
+    return points.with_rows(seen)
+
+
+class Projection(NamedTuple):
+    """`view` is `points` seen along the orthonormal `axes` (d, fewer); `origin` lies amid the rows."""
+
+    points: Points
+    view: Points
+    origin: Floats
+    axes: Floats
+
+    def lift(self, centres: Doubles, run: Run) -> Doubles:
+        """The full-width means of the clusters that these centres form in the view."""
+        labels = assign(self.view.rows, packed(centres), run)[0]
+        anchors = self.origin + (centres - self.origin @ self.axes) @ self.axes.T
+        return tally(self.points, labels, anchors, run).means()
+
+
+def narrow(summariser: Summariser, k: int, rng: np.random.Generator, run: Run) -> Projection | None:
+    """None unless a view of under half the features shows what matters."""
+    points = summariser.points
+    if points.d < MIN_FEATURES or points.n < 4 * PROBE_ROWS:
+        return None
+    # Far rows are over-represented in a summary. Left unweighted, they get directions of their own.
+    probe = summariser.sample(PROBE_ROWS).rows
+    origin = probe.mean(axis=0)
+    offsets = probe - origin
+    reach = max(offsets.max(), -offsets.min())
+    if not 0 < reach < 1e30:
+        return None
+    offsets /= reach
+    axes, shares = principal_axes(offsets.astype(np.float32, copy=False), min(MAX_AXES, k + 12, points.d * 2 // 3), rng)
+    noise = _water_level(shares, k) / NOISE_BELOW_LEVEL
+    kept = max(2, int((shares > min(noise, 2 * shares[-1])).sum()))
+    shows_enough = kept < len(shares) or kept >= k + 6 or shares.sum() > ENOUGH_VARIANCE
+    if not shows_enough or 2 * kept > points.d:
+        return None
+    axes = np.ascontiguousarray(axes[:, :kept], probe.dtype)
+    return Projection(points, _project(points, axes, run), origin, axes)

@@ -1,0 +1,71 @@
+"""Where a fit starts, and the packed form of the rows that seeding and search work on."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, TypeVar
+
+import numpy as np
+
+from clusterd.core.arrays import Doubles, Points, middle
+from clusterd.core.kernels.seeds import Sample, plus_plus
+from clusterd.core.kernels.tiles import tiles_of
+from clusterd.core.kernels.vectors import LANES
+
+Init = Literal["k-means++", "random"] | Doubles
+Result = TypeVar("Result")
+
+# float32 products blur distances by about 1e-7 of the rows' squared norms. Inertia must stand well above that.
+RESOLUTION = 2e-5
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """Rows of positive weight, moved and scaled to fit a given precision, with a mean weight of 1."""
+
+    points: Points
+    sample: Sample
+    origin: Doubles
+    unit: float
+    total: float  # the inertia of the origin alone
+
+    @classmethod
+    def of(cls, points: Points, precision: type[np.floating]) -> "Workspace":
+        origin = middle(points.rows)
+        rows = points.rows - origin
+        unit = float(2.0 ** np.frexp(max(rows.max(), -rows.min()))[1])
+        rows = np.multiply(rows, np.float64(1 / unit), out=np.empty(rows.shape, precision), casting="same_kind")
+        tiles = tiles_of(rows)
+        weights = np.zeros(len(tiles) * LANES, precision)
+        weights[: points.n] = np.maximum(points.weights / points.weights.mean(), 1e-30) if points.weighted else 1
+        total = float((tiles[:, -1].ravel() * weights).sum())
+        return cls(points, Sample(rows, weights, tiles), origin, unit, total)
+
+    def inward(self, centres: Doubles) -> Doubles:
+        return (centres - self.origin) / self.unit
+
+    def outward(self, centres: Doubles) -> Doubles:
+        return centres * self.unit + self.origin
+
+    def seed(self, k: int, init: Init, rng: np.random.Generator) -> tuple[Doubles, float]:
+        """Starting centres in the rows' own units, and their inertia here where that comes for free."""
+        if not isinstance(init, str):
+            return init, np.inf
+        if init == "random":
+            # Efraimidis and Spirakis: the k earliest exponential clocks are a weighted draw without replacement.
+            clocks = rng.exponential(size=self.points.n) / self.points.each_weight()
+            chosen, inertia = np.argsort(clocks)[:k], np.inf
+        else:
+            chosen = np.empty(k, np.intp)
+            inertia = plus_plus(self.sample, chosen, rng)
+        return self.points.rows[np.resize(chosen, k)].astype(np.float64), inertia
+
+
+def precisely_enough(points: Points, attempt: Callable[[Workspace], tuple[Result, float]]) -> Result:
+    """Tries in float32, and again in float64 if the inertia that `attempt` reports is lost in the rounding."""
+    single = Workspace.of(points, np.float32)
+    result, inertia = attempt(single)
+    return result if inertia > RESOLUTION * single.total else attempt(Workspace.of(points, np.float64))[0]
+
+
+def seed_centres(points: Points, k: int, init: Init, rng: np.random.Generator) -> Doubles:
+    return precisely_enough(points, lambda workspace: workspace.seed(k, init, rng))

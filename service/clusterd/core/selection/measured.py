@@ -1,0 +1,71 @@
+"""Chooses k for a table by its measurements, since categories, flags and filled gaps make sharp groups of any rows."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from clusterd.core.arrays import Labels, Points
+from clusterd.core.assignment import tally
+from clusterd.core.duplicates import count_distinct
+from clusterd.core.run import Run
+from clusterd.core.selection.evidence import is_plain_kmeans
+from clusterd.core.selection.survey import Selection, Survey, explore, survey
+from clusterd.core.selection.verdict import Verdict
+from clusterd.core.spec import Measured, Spec
+
+# The share of rows without gaps below which those no longer stand for all.
+FEWEST_COMPLETE = 0.3
+# Groups still count as apart at this multiple of their own inertia, as measured on so many rows.
+STILL_APART, COMPARED_ROWS = 1.25, 5000
+
+
+def _inertia(points: Points, labels: Labels) -> float:
+    means = tally(points, labels, np.zeros((labels.max() + 1, points.d)), Run()).means()
+    return float(points.weigh(tally(points, labels, means, Run()).squared).sum())
+
+
+def _enough_to_part(guide: Survey, whole: Survey, points: Points, columns: list[int]) -> int:
+    """The least k at which a cut of whole rows keeps the guide's groups apart."""
+    k, numbers = guide.selection.verdict.k, points.with_rows(points.rows[:, columns])
+    goal = STILL_APART * _inertia(numbers, guide.study.label(numbers.rows, k))
+    ks = (row.k for row in whole.selection.scores if row.k >= k)
+    return next((more for more in ks if _inertia(numbers, whole.study.label(points.rows, more)) <= goal), k)
+
+
+def _adopted(verdict: Verdict, k: int, basis: str, whole: Selection) -> Selection:
+    """The whole rows' scores, with the verdict on their measurements."""
+    reason, alternatives = f"{verdict.reason} This was judged on {basis}.", verdict.alternatives
+    if k > verdict.k:
+        reason, alternatives = (
+            f"{reason} Other cells split those groups, so it takes k={k} to keep them apart.",
+            [verdict.k],
+        )
+    scored = {row.k for row in whole.scores}
+    alternatives = [other for other in alternatives if other in scored]
+    return whole._replace(verdict=Verdict(k, verdict.structure, reason, alternatives, whole.verdict.by_method))
+
+
+def select_by_measurements(
+    points: Points, spec: Spec, measured: Measured, ks: range, most: int, rng: np.random.Generator, run: Run
+) -> Selection:
+    """Where there are too few measurements to go by, whole rows decide, within `ks`."""
+    complete = points if measured.rows is None else points.part(np.flatnonzero(measured.rows))
+    numbers = complete.with_rows(complete.rows[:, measured.columns])
+    if numbers.d < min(2, points.d) or complete.n < FEWEST_COMPLETE * points.n or count_distinct(numbers.rows, 3) < 3:
+        return survey(points, spec, ks, (), rng, run).selection
+
+    unlimited = replace(spec, min_size=None, max_size=None, metric="euclidean" if spec.is_spherical else spec.metric)
+    guide = explore(numbers, unlimited, ks, most, rng, run.stage(0, 0.6))
+    verdict, k = guide.selection.verdict, guide.selection.verdict.k
+    may_split = verdict.structure == "strong" and is_plain_kmeans(spec)
+    beyond = range(max(ks[-1] + 1, k - 1), min(most, 2 * k if may_split else k) + 1)
+    whole = survey(points, spec, ks, beyond, rng, run.stage(0.6, 1))
+    if (verdict.structure == "none" and measured.share < 0.5) or all(row.k != k for row in whole.selection.scores):
+        return whole.selection
+
+    if may_split:
+        some = complete.part(np.sort(rng.choice(complete.n, min(complete.n, COMPARED_ROWS), replace=False)))
+        k = _enough_to_part(guide, whole, some, measured.columns)
+    return _adopted(
+        verdict, k, "the number columns" if numbers.d < points.d else "the rows without gaps", whole.selection
+    )

@@ -1,0 +1,66 @@
+"""Sweeps a range of k, and widens it while the evidence points higher."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from clusterd.core.arrays import Points
+from clusterd.core.run import Run
+from clusterd.core.selection.evidence import Evidence, Study, is_plain_kmeans
+from clusterd.core.selection.verdict import Verdict, higher_k, judge
+from clusterd.core.spec import Spec
+
+# Past the usual range these values are probed first; all are tried only up to just beyond the most promising.
+LADDER = (13, 17, 22, 28, 36, 46, 60, 77, 100, 128)
+# The range does not grow by itself to clusters of fewer distinct rows: it would only find the data's rounding.
+FEWEST_ROWS_PER_CLUSTER = 6
+
+
+class Selection(NamedTuple):
+    verdict: Verdict
+    scores: list[Evidence]
+    sampled_rows: int
+    silhouette_rows: int
+
+
+class Survey(NamedTuple):
+    study: Study
+    selection: Selection
+
+
+def survey(
+    points: Points, spec: Spec, ks: range, beyond: Sequence[int] | None, rng: np.random.Generator, run: Run
+) -> Survey:
+    """Sweeps `ks`, and the values `beyond` them. Where those are None, probes decide how far to go."""
+    usual = ks[-1]
+    study = Study(points, spec, max([usual, *(beyond or ())]) + 2, rng, run)
+    # With a centre for every row no score is defined.
+    highest = max(min(ks.start, study.distinct), min(study.distinct, points.n - 1))
+    lowest = min(ks.start, highest)
+
+    def sweep(wanted: Sequence[int], run: Run) -> list[Evidence]:
+        """With neighbours beyond the ends, to see a knee there."""
+        near = {k + step for k in wanted for step in (-1, 0, 1, 2)}
+        return study.examine(sorted(k for k in {1, *near} if 1 <= k <= highest), run)
+
+    wanted = [*range(lowest, usual + 1), *(beyond or ())]
+    rows = sweep(wanted, run.stage(0, 0.3 if beyond is None else 1))
+    ladder = [k for k in LADDER if usual < k <= study.distinct // FEWEST_ROWS_PER_CLUSTER]
+    if beyond is None and ladder and not run.expired:
+        probes = study.examine(ladder, run.stage(0.3, 0.6))
+        if promising := higher_k([row for row in rows if row.k <= usual], probes):
+            wanted = list(range(lowest, next((k for k in LADDER if k > promising), promising) + 1))
+            rows = sweep(wanted, run.stage(0.6, 1))
+    allowed = range(lowest, min(max(wanted), highest) + 1)
+    scores = [row for row in rows if row.k in allowed]
+    return Survey(study, Selection(judge(rows, allowed, usual), scores, study.sample.n, study.silhouette_rows))
+
+
+def explore(points: Points, spec: Spec, ks: range, most: int, rng: np.random.Generator, run: Run) -> Survey:
+    """Goes past `ks`, up to `most`, where the evidence points. Other methods cost too much to probe with."""
+    if most <= ks[-1] or is_plain_kmeans(spec):
+        return survey(points, spec, ks, None if most > ks[-1] else (), rng, run)
+    scout = survey(points, Spec(metric=spec.metric), ks, None, rng, run.stage(0, 0.2)).selection.verdict
+    beyond = [k for k in range(scout.k - 1, scout.k + 2) if ks[-1] < k <= most and scout.structure != "none"]
+    return survey(points, spec, ks, beyond, rng, run.stage(0.2, 1))

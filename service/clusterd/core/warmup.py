@@ -1,0 +1,129 @@
+"""Compiles every kernel, or loads it from the cache, so that no request has to."""
+
+import fcntl
+import logging
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
+from itertools import product
+
+import numpy as np
+
+from clusterd.core.arrays import Points
+from clusterd.core.assignment import squared_table, tally
+from clusterd.core.duplicates import count_distinct
+from clusterd.core.kernels.compiler import CACHE_FOLDER
+from clusterd.core.kernels.measure import Measures
+from clusterd.core.kernels.medoids import swap_medoids
+from clusterd.core.kernels.moments import measure_columns
+from clusterd.core.kernels.tiles import panel_of
+from clusterd.core.line import best_on_line
+from clusterd.core.lloyd import Descent, lloyd
+from clusterd.core.methods.hierarchy import single_linkage
+from clusterd.core.minibatch import minibatch
+from clusterd.core.neighbours import Neighbours, distance_table
+from clusterd.core.outliers import outlier_distances
+from clusterd.core.rule import Rule
+from clusterd.core.run import Run
+from clusterd.core.search import Allowance, climb
+from clusterd.core.seeding import Workspace
+from clusterd.core.silhouette import silhouettes
+
+Precision = type[np.floating]
+Step = Callable[[Precision], None]
+Groups = Mapping[str, Sequence[Step]]
+PRECISIONS: tuple[Precision, ...] = (np.float32, np.float64)
+log = logging.getLogger(__name__)
+
+
+def _points(precision: Precision) -> Points:
+    return Points.of(np.random.default_rng(0).random((64, 2)).astype(precision))
+
+
+def _predicting(precision: Precision) -> None:
+    points, centres = _points(precision), np.eye(2)
+    Rule.of_centres(centres, "euclidean").apply(points.rows, Run())
+    squared_table(points.rows, centres, Run())
+    count_distinct(points.rows, 2)
+    measure_columns(points, np.empty((5, 2)))
+
+
+def _iterating(precision: Precision) -> None:
+    points, centres = _points(precision), np.eye(2)
+    tally(points, lloyd(points, centres, Descent(2, 0), Run()).labels, centres, Run())
+    minibatch(points, centres, 1, 1, Run())
+
+
+def _searching(precision: Precision) -> None:
+    workspace = Workspace.of(_points(precision), precision)
+    rng = np.random.default_rng(0)
+    climb(workspace, workspace.seed(2, "k-means++", rng)[0], Allowance(4, 4, 0.0, 0.0), rng, Run())
+    silhouettes(workspace, [np.arange(64, dtype=np.int32) % 2], Run())
+
+
+def _on_a_line(precision: Precision) -> None:
+    best_on_line(Points.of(np.arange(4, dtype=precision)[:, None]), 2, 100)
+
+
+def _neighbouring(precision: Precision) -> None:
+    rows = _points(precision).rows
+    neighbours = Neighbours(rows)
+    neighbours.nearest(rows, 2, Run())
+    neighbours.are_dense(np.ones(len(rows)), 0.1, 2, Run())
+    neighbours.groups(0.1, Run())
+    neighbours.spanning_edges(np.zeros(len(rows)), Run())
+    single_linkage(np.array([[0, 1]]), np.ones(1), np.zeros(2), np.ones(2))
+    swap_medoids(distance_table(rows, rows, True, Run()), np.ones(len(rows)), np.arange(2), 1)
+
+
+def _measuring(precision: Precision) -> None:
+    measures = Measures(np.ones((1, 2)), np.ones(1), np.arange(2), np.ones((1, 2)), np.ones(1), np.ones(1))
+    outlier_distances(_points(precision).rows, np.zeros(64, np.int32), measures, Run())
+
+
+def _packing(precision: Precision) -> None:
+    panel_of(np.eye(2), precision)
+
+
+def _run(steps: Sequence[Step]) -> None:
+    for step, precision in product(steps, PRECISIONS):
+        try:
+            step(precision)
+        except Exception:
+            if CACHE_FOLDER is None:
+                raise
+            log.warning("The kernel cache in %s is damaged; compiling again.", CACHE_FOLDER)
+            for cached in CACHE_FOLDER.rglob("*.nb[ic]"):
+                cached.unlink(missing_ok=True)
+            step(precision)
+
+
+def _try(name: str, steps: Sequence[Step]) -> bool:
+    """False if another process is at it."""
+    with (CACHE_FOLDER / f"{name}.lock").open("w") if CACHE_FOLDER else nullcontext() as lock:
+        try:
+            if lock:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        _run(steps)
+    return True
+
+
+def warm_up(groups: Groups) -> None:
+    """Processes that start together share the work: each takes whichever group is free, and loads the others."""
+    for waiting in (SHARED, groups):
+        while waiting := {name: steps for name, steps in waiting.items() if not _try(name, steps)}:
+            time.sleep(0.02)
+
+
+# Two processes that cache one kernel at once can garble its index, so each kernel belongs to one group's lock.
+SHARED: Groups = {"shared": [_packing]}
+# Scoring anomalies fits prototypes, so a process that only predicts needs the search too.
+FITTING: Groups = {
+    "search": [_searching],
+    "passes": [_predicting, _iterating],
+    "neighbours": [_neighbouring],
+    "line": [_on_a_line, _measuring],
+}
+PREDICTING = FITTING

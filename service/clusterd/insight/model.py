@@ -1,0 +1,120 @@
+"""A fitted model in memory."""
+
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from clusterd.core.arrays import Doubles, Floats, Indices, Labels, Mask
+from clusterd.core.outliers import Detector
+from clusterd.core.rule import Rule
+from clusterd.core.run import Run
+from clusterd.errors import ConflictError
+from clusterd.tables.preparation import Preparation
+
+
+@dataclass(frozen=True)
+class Assigned:
+    """Rows with their clusters."""
+
+    labels: Labels  # cluster ids; -1 is noise, and -2 a dropped row
+    distances: Floats
+    packed_ids: bytes  # the rows' ids, if they have any, as an Arrow stream
+
+    @cached_property
+    def ids(self) -> pl.Series | None:
+        return pl.read_ipc_stream(self.packed_ids).to_series() if self.packed_ids else None
+
+
+@dataclass(frozen=True)
+class Seen(Assigned):
+    """What a model keeps of its training rows. An export leaves it out.
+
+    After a fit on Dask these are an even sample, and all labels are in `label_files`.
+    """
+
+    sample_rows: Indices  # some rows of every cluster
+    sample: Floats  # those rows, encoded but not scaled
+    sample_gaps: dict[int, Mask]  # for a column of `sample`, the rows whose number was filled in
+    inertias: Doubles  # at each iteration
+    history: Doubles  # (iterations, k, d): the prepared centres by rising id, if they were asked for
+    numbers: Indices | None = None  # each row's place in the dataset, if they are a sample
+    label_files: Sequence[tuple[int, str, str, int]] = ()  # rows, key, SHA-256 and bytes
+
+    def places(self, rows: Indices) -> list[int]:
+        numbers: list[int] = (rows if self.numbers is None else self.numbers[rows]).tolist()
+        return numbers
+
+    def names(self, rows: Indices) -> list[str | int | float | None]:
+        """Their ids, or for want of those their places."""
+        return list(self.places(rows)) if self.ids is None else self.ids[rows].to_list()
+
+
+class Sample(NamedTuple):
+    """The kept rows, weighted so that each cluster has its true size."""
+
+    rows: Indices
+    encoded: Floats
+    prepared: Floats
+    labels: Labels
+    weights: Doubles
+    is_whole: bool
+
+
+def pack_ids(ids: pl.Series | None) -> bytes:
+    buffer = io.BytesIO()
+    if ids is not None:
+        ids.to_frame("id").write_ipc_stream(buffer)
+    return buffer.getvalue()
+
+
+@dataclass(frozen=True)
+class Model:
+    """Arrays with a row for each cluster are in the order of rising id."""
+
+    algorithm: str
+    preparation: Preparation
+    rule: Rule
+    sizes: Indices
+    means: Doubles  # of the encoded rows, each counted once, without the cells that were filled in
+    next_id: int  # above every id that this model or one before it has used
+    contamination: float
+    follows_rule: bool  # False under size limits, where a training row may not be with its nearest centre
+    detector: Detector | None  # of an exported model; a fitted one derives its own from `seen`
+    seen: Seen | None
+
+    @cached_property
+    def cluster_ids(self) -> Labels:
+        return np.sort(self.rule.ids)
+
+    @cached_property
+    def derived(self) -> dict[str, Any]:
+        """What other modules have computed from this model, and would not compute again."""
+        return {}
+
+    def training(self) -> Seen:
+        if self.seen is None:
+            raise ConflictError(
+                "no_training_rows",
+                "This model was imported, and an export holds no training rows. Ask the server that fitted it.",
+            )
+        return self.seen
+
+    @cached_property
+    def n_rows(self) -> int:
+        """Of the training rows that are in a cluster or are noise."""
+        return int(self.sizes.sum() + np.count_nonzero(self.training().labels == -1))
+
+    @cached_property
+    def sample(self) -> Sample:
+        seen = self.training()
+        labels = seen.labels[seen.sample_rows]
+        _, strata, counts = np.unique(labels, return_inverse=True, return_counts=True)
+        sizes = np.append(self.sizes, self.n_rows - self.sizes.sum())
+        weights = sizes[np.where(labels < 0, -1, np.searchsorted(self.cluster_ids, labels))] / counts[strata]
+        prepared = self.preparation.transform(seen.sample, Run())
+        return Sample(seen.sample_rows, seen.sample, prepared, labels, weights, len(labels) == self.n_rows)

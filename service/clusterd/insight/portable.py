@@ -1,0 +1,168 @@
+"""A model as JSON, to take away and to bring back. Nothing that comes back is trusted until it is checked here."""
+
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from clusterd.core.arrays import lengths
+from clusterd.core.metrics import SPHERICAL, Metric
+from clusterd.core.outliers import TAILS
+from clusterd.core.spec import DENSITY, Algorithm
+from clusterd.tables.encoding import Missing
+from clusterd.tables.rows import MAX_COLUMNS, MAX_VALUE, DecimalMark, name_key
+
+Number = Annotated[float, Field(ge=-MAX_VALUE, le=MAX_VALUE)]
+Positive = Annotated[float, Field(gt=0)]
+Id = Annotated[int, Field(ge=0, lt=2**30)]
+Matrix = list[list[Number]]
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+
+class PortableFeatures(Part):
+    names: Annotated[list[Annotated[str, Field(min_length=1)]], Field(min_length=1, max_length=MAX_COLUMNS)]
+    fills: list[Number]
+    levels: dict[str, Annotated[list[str], Field(min_length=1)]]
+    codes: dict[str, list[Number]]
+
+
+class PortableScaling(Part):
+    logged: list[bool]
+    offsets: list[Number]
+    factors: list[Positive]
+
+
+class PortablePreparation(Part):
+    features: PortableFeatures
+    scaling: PortableScaling
+    named: bool
+    n_columns: Annotated[int, Field(ge=1, le=MAX_COLUMNS)]
+    precision: Literal["float32", "float64"]
+    missing: Missing
+    markers: list[str]
+    decimal: DecimalMark | None
+    id_column: str | None
+    metric: Metric
+
+
+class PortablePrototypes(Part):
+    rows: Matrix
+    owners: list[Annotated[int, Field(ge=-1)]]
+    reach: list[Annotated[float, Field(ge=0)]]
+
+
+class PortableRule(Part):
+    centres: Matrix
+    ids: list[Id]
+    metric: Metric
+    unit: Positive
+    prototypes: PortablePrototypes | None
+
+
+class PortableMeasures(Part):
+    factors: list[list[Positive]]
+    reaches: list[Annotated[float, Field(gt=0, le=1)]]
+    starts: list[int]
+    prototypes: Matrix
+    shares: list[Annotated[float, Field(gt=0, le=1)]]
+    variances: list[Annotated[float, Field(ge=0)]]
+
+
+class PortableDetector(Part):
+    modes: list[Id]
+    shares: list[Annotated[float, Field(gt=0, le=1)]]
+    thresholds: list[list[Positive]]
+    measures: PortableMeasures | None
+
+
+def _require(condition: object, message: str) -> None:
+    if not condition:
+        raise ValueError(message)
+
+
+def _is_shaped(rows: list[list[float]], n: int, d: int) -> bool:
+    return len(rows) == n and all(len(row) == d for row in rows)
+
+
+class PortableModel(Part):
+    """docs/models.md says how these label a row."""
+
+    algorithm: Algorithm
+    preparation: PortablePreparation
+    rule: PortableRule
+    sizes: list[Annotated[int, Field(ge=0, le=2**53)]]
+    means: Matrix
+    next_id: Id
+    contamination: Annotated[float, Field(ge=TAILS[0], le=0.5)]
+    follows_rule: bool
+    detector: PortableDetector | None
+
+    @property
+    def _widths(self) -> tuple[int, int]:
+        """Of encoded rows, and of prepared ones."""
+        features = self.preparation.features
+        width = sum(len(features.levels.get(name, [name])) for name in features.names)
+        return width, 3 if self.rule.metric == "haversine" else width
+
+    @model_validator(mode="after")
+    def _check_shapes(self) -> Self:
+        """Kernels do not check their indices, so every length must be right before one runs."""
+        self._check_preparation()
+        self._check_clusters()
+        self._check_rule()
+        self._check_detector()
+        return self
+
+    def _check_preparation(self) -> None:
+        features, metric, width = self.preparation.features, self.rule.metric, self._widths[0]
+        _require(len(features.fills) == len(features.names), "fills must follow names")
+        _require({*features.levels, *features.codes} <= {*features.names}, "levels and codes must follow names")
+        for names in (features.names, *features.levels.values()):
+            _require(len(set(map(name_key, names))) == len(names), "features, and the levels of each, must differ")
+        for name, values in self.preparation.scaling:
+            _require(len(values) == width, f"scaling.{name} needs {width} values")
+        _require(self.preparation.metric == metric, "preparation and rule must have one metric")
+        _require(metric != "haversine" or (width == 2 and not features.levels), "haversine needs two number features")
+
+    def _check_clusters(self) -> None:
+        rule, k, (width, d) = self.rule, len(self.rule.ids), self._widths
+        _require(len(set(rule.ids)) == k, "ids must differ")
+        _require(max(rule.ids, default=-1) < self.next_id, "ids must be below next_id")
+        _require(len(self.sizes) == k, f"sizes must be {k} numbers")
+        _require(_is_shaped(self.means, k, width), f"means must be {k} rows of {width} numbers")
+        _require(_is_shaped(rule.centres, k, d), f"rule.centres must be {k} rows of {d} numbers")
+        _require(np.abs(rule.centres).max(initial=0) <= 10 * MAX_VALUE / rule.unit, "rule.unit is too large")
+        if rule.metric in SPHERICAL:
+            are_units = np.allclose(lengths(np.reshape(rule.centres, (k, d))), 1, atol=1e-4)
+            _require(rule.unit == 1 and are_units, "centres must have length 1 under this metric")
+
+    def _check_rule(self) -> None:
+        prototypes, k, d = self.rule.prototypes, len(self.rule.ids), self._widths[1]
+        needs_prototypes = self.algorithm in (*DENSITY, "spectral")
+        _require((prototypes is not None) == needs_prototypes, "prototypes do not fit the algorithm")
+        if prototypes is None:
+            _require(k, "a model without prototypes needs a centre")
+            return
+        m = len(prototypes.owners)
+        _require(_is_shaped(prototypes.rows, m, d), f"prototypes need {m} rows of {d} numbers")
+        _require(len(prototypes.reach) in (0, m), f"prototypes need {m} reaches, or none")
+        _require(max(prototypes.owners, default=-1) < k, "a prototype's owner must be a cluster's position")
+
+    def _check_detector(self) -> None:
+        if (detector := self.detector) is None:
+            return
+        count, d, measures = len(detector.shares), self._widths[1], detector.measures
+        clusters = len(self.rule.ids) + (self.rule.prototypes is not None)
+        _require(len(detector.modes) == clusters and max(detector.modes) < count, "every cluster needs a mode")
+        _require(_is_shaped(detector.thresholds, count, len(TAILS)), f"every mode needs {len(TAILS)} thresholds")
+        if measures:
+            m, starts = len(measures.shares), measures.starts
+            _require(
+                _is_shaped(measures.factors, count, d) and len(measures.reaches) == count, "every mode needs units"
+            )
+            _require(_is_shaped(measures.prototypes, m, d) and len(measures.variances) == m, "prototypes are uneven")
+            are_spans = starts == sorted(set(starts)) and len(starts) == count + 1 and (starts[0], starts[-1]) == (0, m)
+            _require(are_spans, "every mode needs prototypes")

@@ -1,0 +1,93 @@
+"""A short rule for a cluster: a few conditions on the caller's own columns, chosen greedily for their F1 score."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+from typing_extensions import TypedDict
+
+from clusterd.core.arrays import Doubles, Floats, Mask
+
+MOST_CONDITIONS = 3
+# A further condition must raise F1 by this much to earn its place.
+WORTHWHILE = 0.02
+
+
+class Condition(TypedDict):
+    feature: str
+    operator: Literal["<=", ">", "==", "!="]
+    value: float | str
+
+
+class ClusterRule(TypedDict):
+    """Of the rows that meet all conditions, `precision` are in the cluster; of its rows, `recall` meet them."""
+
+    text: str
+    conditions: list[Condition]
+    precision: float
+    recall: float
+
+
+class Column(NamedTuple):
+    """An encoded column: a number, or one level of a category."""
+
+    feature: str
+    level: str | None
+    values: Floats
+
+
+def _round_between(low: float, high: float) -> float:
+    """The number of fewest digits that is at least `low` and below `high`."""
+    middle = low / 2 + high / 2
+    return next((cut for digits in range(17) if low <= (cut := float(f"{middle:.{digits}e}")) < high), low)
+
+
+def _best_condition(
+    column: Column, inside: Mask, allowed: Mask, weights: Doubles
+) -> tuple[float, Condition, Mask] | None:
+    order = np.flatnonzero(allowed)[np.argsort(column.values[allowed], kind="stable")]
+    values = column.values[order]
+    cuts = np.flatnonzero(np.diff(values))
+    if not len(cuts):
+        return None
+    hits = np.cumsum(weights[order] * inside[order])
+    picked = np.cumsum(weights[order])
+    size = weights @ inside
+    scores = 2 * np.array(
+        [hits[cuts] / (picked[cuts] + size), (hits[-1] - hits[cuts]) / (picked[-1] - picked[cuts] + size)]
+    )
+    above, at = np.unravel_index(scores.argmax(), scores.shape)
+    cut = _round_between(float(values[cuts[at]]), float(values[cuts[at] + 1]))
+    if column.level is None:
+        condition = Condition(feature=column.feature, operator=">" if above else "<=", value=cut)
+    else:
+        condition = Condition(feature=column.feature, operator="==" if above else "!=", value=column.level)
+    return float(scores.max()), condition, allowed & ((column.values > np.float64(cut)) == above)
+
+
+def _spelled(condition: Condition) -> str:
+    value = condition["value"]
+    if isinstance(value, str):
+        return f"{condition['feature']} is {'not ' * (condition['operator'] == '!=')}{value}"
+    return f"{condition['feature']} {condition['operator']} {value:.15g}"
+
+
+def find_rule(columns: Sequence[Column], inside: Mask, weights: Doubles) -> ClusterRule:
+    allowed = np.ones(len(inside), bool)
+    conditions = list[Condition]()
+    score = 2 * (weights @ inside) / (weights @ inside + weights.sum())
+    for _ in range(MOST_CONDITIONS):
+        options = filter(None, (_best_condition(column, inside, allowed, weights) for column in columns))
+        best = max(options, key=lambda option: option[0], default=None)
+        if best is None or best[0] <= score * (1 + WORTHWHILE):
+            break
+        score, condition, allowed = best
+        conditions.append(condition)
+    hits = float(weights @ (inside & allowed))
+    text = " and ".join(map(_spelled, conditions)) or "any row"
+    return ClusterRule(
+        text=text,
+        conditions=conditions,
+        precision=hits / float(weights @ allowed),
+        recall=hits / float(weights @ inside),
+    )

@@ -1,0 +1,250 @@
+"""A model's stored form: builtins and arrays under fixed keys, in an artifact and in an export.
+
+The keys are a promise to users, so they are written out here and follow no class. A change to them needs a new
+VERSION, a step in UPGRADES, and a folder in tests/stored from the release before.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from clusterd.core.arrays import Doubles
+from clusterd.core.kernels.measure import Measures
+from clusterd.core.outliers import Detector
+from clusterd.core.rule import Rule
+from clusterd.core.spec import Prototypes
+from clusterd.insight.model import Assigned, Model, Seen
+from clusterd.tables.encoding import Feature
+from clusterd.tables.preparation import Preparation
+from clusterd.tables.rows import tidy_name
+from clusterd.tables.scaling import Scaling
+
+Stored = dict[str, Any]
+
+VERSION = 2
+HEADER = {"format": "clusterd-model", "version": VERSION}
+
+
+def _from_version_1(stored: Stored) -> Stored:
+    """Its exports had thresholds on the distance to each cluster's centre: a mode for each, and no measures."""
+    upgraded = {key: value for key, value in stored.items() if key != "thresholds"} | {"detector": None}
+    if np.iterable(thresholds := stored.get("thresholds")):
+        k = len(stored["thresholds"])
+        upgraded["detector"] = {
+            "modes": list(range(k)),
+            "shares": [1 / k for _ in range(k)],
+            "thresholds": thresholds,
+            "measures": None,
+        }
+    return upgraded
+
+
+# Each step takes the version that it is listed under to the next.
+UPGRADES: dict[int, Callable[[Stored], Stored]] = {1: _from_version_1}
+
+
+def upgraded(stored: Stored) -> Stored:
+    """Returns the stored form of any released version as that of this one."""
+    for version, step in UPGRADES.items():
+        if stored.get("version") == version:
+            stored = step(stored) | {"version": version + 1}
+    return stored
+
+
+def _doubles(values: Any) -> Doubles:
+    return np.array(values, np.float64)
+
+
+def _matrix(rows: Any, width: int) -> Doubles:
+    """As JSON, a matrix without rows has lost its width."""
+    return _doubles(rows).reshape(-1, width)
+
+
+def _write_features(features: list[Feature]) -> Stored:
+    """By column and not one by one: pickling a thousand small dicts takes longer than many a fit.
+
+    They are named as the training file spelled them, which is how a database knows them.
+    """
+    by_header = {feature.header or feature.name: feature for feature in features}
+    return {
+        "names": list(by_header),
+        "fills": _doubles([feature.fill for feature in features]),
+        "levels": {header: feature.levels for header, feature in by_header.items() if feature.levels},
+        "codes": {header: feature.codes for header, feature in by_header.items() if feature.codes},
+    }
+
+
+def _read_features(stored: Stored) -> list[Feature]:
+    return [
+        Feature(tidy_name(header), stored["levels"].get(header), float(fill), stored["codes"].get(header, []), header)
+        for header, fill in zip(stored["names"], stored["fills"], strict=True)
+    ]
+
+
+def _write_preparation(preparation: Preparation) -> Stored:
+    scaling = preparation.scaling
+    return {
+        "features": _write_features(preparation.features),
+        "scaling": {"logged": scaling.logged, "offsets": scaling.offsets, "factors": scaling.factors},
+        "named": preparation.named,
+        "n_columns": preparation.n_columns,
+        "precision": preparation.precision,
+        "missing": preparation.missing,
+        "markers": preparation.markers,
+        "decimal": preparation.decimal,
+        "id_column": preparation.id_column,
+        "metric": preparation.metric,
+    }
+
+
+def _read_preparation(stored: Stored) -> Preparation:
+    scaling = stored["scaling"]
+    return Preparation(
+        features=_read_features(stored["features"]),
+        scaling=Scaling(
+            logged=np.array(scaling["logged"], bool),
+            offsets=_doubles(scaling["offsets"]),
+            factors=_doubles(scaling["factors"]),
+        ),
+        named=stored["named"],
+        n_columns=stored["n_columns"],
+        precision=stored["precision"],
+        missing=stored["missing"],
+        markers=stored["markers"],
+        decimal=stored["decimal"],
+        id_column=stored["id_column"],
+        metric=stored["metric"],
+    )
+
+
+def _write_rule(rule: Rule) -> Stored:
+    found = rule.prototypes
+    return {
+        "centres": rule.centres,
+        "ids": rule.ids,
+        "metric": rule.metric,
+        "unit": rule.unit,
+        "prototypes": found and {"rows": found.rows, "owners": found.owners, "reach": found.reach},
+    }
+
+
+def _read_rule(stored: Stored, width: int) -> Rule:
+    found = stored["prototypes"]
+    return Rule(
+        centres=_matrix(stored["centres"], width),
+        ids=np.array(stored["ids"], np.int32),
+        metric=stored["metric"],
+        unit=stored["unit"],
+        prototypes=found
+        and Prototypes(_matrix(found["rows"], width), np.array(found["owners"], np.int32), _doubles(found["reach"])),
+    )
+
+
+def _write_measures(measures: Measures) -> Stored:
+    return {
+        "factors": measures.factors,
+        "reaches": measures.reaches,
+        "starts": measures.starts,
+        "prototypes": measures.prototypes,
+        "shares": measures.shares,
+        "variances": measures.variances,
+    }
+
+
+def _read_measures(stored: Stored) -> Measures:
+    return Measures(
+        factors=_doubles(stored["factors"]),
+        reaches=_doubles(stored["reaches"]),
+        starts=np.array(stored["starts"], np.intp),
+        prototypes=_doubles(stored["prototypes"]),
+        shares=_doubles(stored["shares"]),
+        variances=_doubles(stored["variances"]),
+    )
+
+
+def _write_detector(detector: Detector) -> Stored:
+    return {
+        "modes": detector.modes,
+        "shares": detector.shares,
+        "thresholds": detector.thresholds,
+        "measures": detector.measures and _write_measures(detector.measures),
+    }
+
+
+def _read_detector(stored: Stored) -> Detector:
+    return Detector(
+        modes=np.array(stored["modes"], np.int32),
+        shares=_doubles(stored["shares"]),
+        thresholds=_doubles(stored["thresholds"]),
+        measures=stored["measures"] and _read_measures(stored["measures"]),
+    )
+
+
+def write_labels(rows: Assigned) -> Stored:
+    """Returns the stored form of labelled rows, which after a fit on Dask is a file of its own for each part."""
+    return {"labels": rows.labels, "distances": rows.distances, "packed_ids": rows.packed_ids}
+
+
+def read_labels(stored: Stored) -> Assigned:
+    """Returns the labelled rows that `write_labels` stored."""
+    return Assigned(labels=stored["labels"], distances=stored["distances"], packed_ids=stored["packed_ids"])
+
+
+def _write_training_data(data: Seen) -> Stored:
+    return write_labels(data) | {
+        "sample_rows": data.sample_rows,
+        "sample": data.sample,
+        "sample_gaps": data.sample_gaps,
+        "inertias": data.inertias,
+        "history": data.history,
+        "numbers": data.numbers,
+        "label_files": data.label_files,
+    }
+
+
+def _read_training_data(stored: Stored) -> Seen:
+    return Seen(
+        **vars(read_labels(stored)),
+        sample_rows=stored["sample_rows"],
+        sample=stored["sample"],
+        sample_gaps=stored["sample_gaps"],
+        inertias=stored["inertias"],
+        history=stored["history"],
+        numbers=stored["numbers"],
+        label_files=stored["label_files"],
+    )
+
+
+def write_model(model: Model) -> Stored:
+    """Returns a model's stored form. One without training data, as in an export, has no key for it."""
+    stored = HEADER | {
+        "algorithm": model.algorithm,
+        "preparation": _write_preparation(model.preparation),
+        "rule": _write_rule(model.rule),
+        "sizes": model.sizes,
+        "means": model.means,
+        "next_id": model.next_id,
+        "contamination": model.contamination,
+        "follows_rule": model.follows_rule,
+        "detector": model.detector and _write_detector(model.detector),
+    }
+    return stored | ({"seen": _write_training_data(model.seen)} if model.seen else {})
+
+
+def read_model(stored: Stored) -> Model:
+    """Returns the model in a stored form of this version, whose arrays may be lists."""
+    preparation = _read_preparation(stored["preparation"])
+    width = len(preparation.scaling.factors)
+    return Model(
+        algorithm=stored["algorithm"],
+        preparation=preparation,
+        rule=_read_rule(stored["rule"], 3 if preparation.metric == "haversine" else width),
+        sizes=np.array(stored["sizes"], np.intp),
+        means=_matrix(stored["means"], width),
+        next_id=stored["next_id"],
+        contamination=stored["contamination"],
+        follows_rule=stored["follows_rule"],
+        detector=stored["detector"] and _read_detector(stored["detector"]),
+        seen=_read_training_data(stored["seen"]) if stored.get("seen") else None,
+    )

@@ -1,0 +1,56 @@
+"""The child processes of one server, apart from the pool so that they can be started before anything else loads."""
+
+import os
+from dataclasses import dataclass
+
+from joblib import cpu_count
+
+from clusterd.jobs.worker import Worker
+from clusterd.settings import Settings
+
+# The parent serves /predict, so its children give way to it, and large jobs to everything.
+SMALL_NICENESS, READER_NICENESS, LARGE_NICENESS = 2, 8, 12
+READERS = 2
+ENVIRONMENT = {
+    "OPENBLAS_NUM_THREADS": "1",
+    # Huge pages for large buffers: touching them 4 KB at a time takes longer than parsing what they hold.
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
+    "POLARS_THP": "1",
+    # A reader gives its memory back before a worker takes as much again.
+    "_RJEM_MALLOC_CONF": "dirty_decay_ms:50,muzzy_decay_ms:0",
+}
+
+
+@dataclass(frozen=True)
+class Crew:
+    """The first of each lane starts at once, a reader when those are warm, and the others when they are needed."""
+
+    threads: int
+    small: list[Worker]
+    large: list[Worker]
+    readers: list[Worker]
+
+    @classmethod
+    def started(cls, settings: Settings, *, serving: bool) -> "Crew":
+        cores = cpu_count()  # respects a container's limit
+        threads = settings.threads or cores
+        for name, value in (ENVIRONMENT | {"POLARS_MAX_THREADS": str(threads)}).items():
+            os.environ.setdefault(name, value)
+        slots = max(1, cores // 2) if settings.workers is None else settings.workers
+        crew = cls(
+            threads,
+            [Worker("small", threads, settings.job_bytes, SMALL_NICENESS) for _ in range(min(slots, 1 + cores // 4))],
+            [Worker("large", threads, settings.job_bytes, LARGE_NICENESS) for _ in range(slots)],
+            [Worker("reader", threads, settings.job_bytes, READER_NICENESS) for _ in range(READERS * serving)],
+        )
+        for worker in crew.first:
+            worker.start()
+        return crew
+
+    @property
+    def first(self) -> list[Worker]:
+        return [*self.small[:1], *self.large[:1]]
+
+    def kill(self) -> None:
+        for worker in (*self.small, *self.large, *self.readers):
+            worker.kill()

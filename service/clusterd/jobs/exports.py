@@ -1,0 +1,95 @@
+"""Takes a model away as joblib, JSON or SQL, and brings a JSON export back."""
+
+from dataclasses import replace
+from typing import Annotated, Any, Literal
+
+import orjson
+from pydantic import Field
+
+from clusterd.core.run import Run
+from clusterd.errors import InvalidInputError
+from clusterd.insight.anomalies import detector_of
+from clusterd.insight.portable import Part, PortableModel
+from clusterd.insight.sql import Dialect, to_sql
+from clusterd.insight.stored import read_model, upgraded, write_model
+from clusterd.jobs.documents import Metrics, ModelDocument, to_json
+from clusterd.jobs.execute import store_model
+from clusterd.jobs.intake import Body
+from clusterd.jobs.options import Name
+from clusterd.jobs.reporting import clusters_of
+from clusterd.jobs.validation import validated
+from clusterd.storage import artifacts
+from clusterd.storage.artifacts import load_model
+from clusterd.storage.blobs import Blobs
+from clusterd.storage.ids import new_id, timestamp
+from clusterd.storage.results import ModelHead, NewModel
+from clusterd.tables.features import Ignored
+from clusterd.tables.readers.json_rows import parse
+
+ExportFormat = Literal["joblib", "json", "sql"]
+
+
+class Description(Part):
+    """What the fit reported."""
+
+    name: Name | None
+    n_rows: Annotated[int, Field(ge=1, le=2**53)]
+    inertia: Annotated[float, Field(ge=0)]
+    n_iter: Annotated[int, Field(ge=0, le=2**53)]
+    converged: bool
+    metrics: Metrics
+    ignored: list[Ignored]
+    options: dict[str, Any]
+    options_given: list[str] | None = None
+
+
+class Export(PortableModel):
+    format: Literal["clusterd-model"]
+    version: Literal[2]
+    cluster_names: dict[str, Name]
+    description: Description
+
+
+def export_of(
+    head: ModelHead, document: bytes, export_format: ExportFormat, dialect: Dialect, table: str, blobs: Blobs, run: Run
+) -> bytes:
+    model = load_model(blobs, head.artifact)
+    if export_format == "sql":
+        return to_sql(model, dialect, table).encode()
+    description = {key: value for key, value in orjson.loads(document).items() if key in Description.model_fields}
+    detector = detector_of(model, run) if model.seen else model.detector
+    content = write_model(replace(model, detector=detector, seen=None)) | {
+        "cluster_names": {str(cluster): name for cluster, name in head.cluster_names.items()},
+        "description": description,
+    }
+    return bytes(artifacts.dumps(content)) if export_format == "joblib" else to_json(content)
+
+
+def imported(body: Body, blobs: Blobs, run: Run) -> NewModel:
+    content = body.opened()[0]
+    if content.startswith(b"\x80"):
+        raise InvalidInputError(
+            "invalid_export", "A joblib file could run code, so it is never opened. Export the model with format=json."
+        )
+    plain = parse(content)
+    export = validated(Export, upgraded(plain) if isinstance(plain, dict) else plain)
+    model, names = read_model(export.model_dump()), export.cluster_names
+    if not set(names) <= set(map(str, model.cluster_ids)):
+        raise InvalidInputError("invalid_export", "cluster_names has an id that is no cluster's.")
+    document = ModelDocument(
+        id=new_id("model"),
+        created_at=timestamp(),
+        algorithm=model.algorithm,
+        k=len(model.sizes),
+        features=model.preparation.names,
+        clusters=clusters_of(model, {int(cluster): name for cluster, name in names.items()}),
+        warnings=[],
+        **export.description.model_dump(exclude_unset=True),  # type: ignore[typeddict-item]
+    )
+    try:
+        to_json(document)
+    except TypeError:
+        raise InvalidInputError(
+            "invalid_export", "description holds a number too large, or nesting too deep, to store."
+        ) from None
+    return store_model(document, model, blobs)

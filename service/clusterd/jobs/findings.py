@@ -1,0 +1,107 @@
+"""What a caller should be told about a fit, beyond its clusters."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from clusterd.core.agreement import compare
+from clusterd.core.arrays import lengths
+from clusterd.core.fitting import Clustering
+from clusterd.core.metrics import to_chord
+from clusterd.core.selection.survey import Selection
+from clusterd.core.shapes import cuts_across_shapes
+from clusterd.core.spec import DENSITY
+from clusterd.errors import InvalidInputError, Notice, listed, notice, quoted
+from clusterd.jobs.documents import Evaluation, Recommendation
+from clusterd.tables.output import row_ids
+from clusterd.tables.training import Training
+
+MOST_CONFUSION_CELLS = 4_000_000
+# A cluster is a few extreme rows if it has under this share of an even split, and of all rows...
+TINY_OF_EVEN, TINY_OF_ALL = 0.1, 0.02
+# ...and lies this many times farther from the middle than the ordinary rows typically do.
+EXTREME = 4.0
+
+
+def recommendation(selection: Selection) -> Recommendation:
+    verdict = selection.verdict
+    return Recommendation(
+        recommended_k=verdict.k, structure=verdict.structure, reason=verdict.reason, alternatives=verdict.alternatives
+    )
+
+
+def evaluation(truth: pl.Series, clustering: Clustering) -> Evaluation:
+    """Over the rows whose class is known."""
+    known, k = truth.is_not_null().to_numpy(), len(clustering.centres)
+    truth = row_ids(truth.drop_nulls())
+    classes = truth.unique().sort()
+    if not 0 < len(classes) * (k + 1) <= MOST_CONFUSION_CELLS:
+        raise InvalidInputError(
+            "invalid_option",
+            f"truth has {len(classes)} distinct classes. "
+            "Give a class that several rows share, not a measurement or an id.",
+        )
+    found = compare(classes.search_sorted(truth).to_numpy().astype(np.int32), clustering.labels[known], k)
+    names = classes.to_list()
+    return Evaluation(
+        classes=[names[at] for at in found.order],
+        confusion_matrix=found.confusion.tolist(),
+        cluster_classes=[names[at] if at >= 0 else None for at in found.matches],
+        accuracy=found.accuracy,
+        ari=found.ari,
+        nmi=found.nmi,
+        n_rows=len(truth),
+    )
+
+
+def _outlier_notices(training: Training, clustering: Clustering) -> Iterator[Notice]:
+    sizes, n = clustering.sizes, training.points.n
+    tiny = sizes <= max(min(TINY_OF_EVEN / max(len(sizes), 1), TINY_OF_ALL) * n, n >= 10 * len(sizes))
+    if not tiny.any() or tiny.all():
+        return
+    offsets = clustering.centres - np.average(clustering.centres[~tiny], 0, sizes[~tiny])
+    probe = slice(None, None, n // 10_000 + 1)
+    within = to_chord(float(np.median(clustering.distances[probe])), clustering.spec.metric)
+    between = np.average(lengths(offsets[~tiny]), weights=sizes[~tiny])
+    extreme = np.flatnonzero(tiny & (lengths(offsets) > EXTREME * np.hypot(within, between)))
+    if not len(extreme):
+        return
+    rows = training.positions(np.flatnonzero(np.isin(clustering.labels, extreme)))
+    preparation, culprit = training.preparation, "their place"
+    if preparation.metric != "haversine":
+        culprit = quoted(preparation.names[int(preparation.by_feature(offsets[extreme] ** 2).sum(axis=0).argmax())])
+    message = (
+        f"{len(rows)} extreme row(s) hold {len(extreme)} cluster(s) of their own: "
+        f"{'rows' if training.ids is None else 'ids'} {listed(training.ids_at(rows))}, "
+        f"mostly through {culprit}. If that is not wanted, correct them, set trim to "
+        f"{max(0.01, np.ceil(100 * len(rows) / n) / 100):g}, or list the column in log_columns."
+    )
+    yield notice("outlier_cluster", message, "trim")
+
+
+def fit_notices(training: Training, clustering: Clustering) -> Iterator[Notice]:
+    spec, found = clustering.spec, clustering.found
+    verdict = clustering.selection and clustering.selection.verdict
+    is_k_doubtful = bool(verdict and verdict.structure != "strong")
+    if verdict and is_k_doubtful:
+        yield notice("no_structure" if verdict.structure == "none" else "weak_structure", verdict.reason)
+    if not found.converged:
+        limit = "max_iter" if found.n_iter >= spec.max_iter or spec.time_limit is None else "time_limit"
+        message = f"The fit reached {limit} while rows were still changing cluster. Raise it for a better result."
+        yield notice("not_converged", message, limit)
+    if found.fitted_rows:
+        message = f"{spec.algorithm} ran on {found.fitted_rows} rows drawn at random"
+        yield notice("fitted_on_sample", f"{message}; the others took their nearest row's label.")
+    if spec.algorithm in DENSITY and (noise := 1 - clustering.sizes.sum() / training.points.n) > 0.5:
+        remedy = "Raise eps" if spec.algorithm == "dbscan" else "Lower min_cluster_size"
+        yield notice("mostly_noise", f"{noise:.0%} of the rows are noise. {remedy}, lower min_samples, or use kmeans.")
+    if found.prototypes is None:
+        yield from _outlier_notices(training, clustering)
+    is_free_kmeans = spec.algorithm in ("kmeans", "lloyd") and not spec.is_sized
+    if is_free_kmeans and cuts_across_shapes(training.points.rows, clustering.labels, is_k_doubtful=is_k_doubtful):
+        yield notice(
+            "not_compact",
+            "These clusters cut across separate shapes, such as rings, moons or long bands. "
+            "Try algorithm spectral, or hdbscan if k is unknown.",
+        )

@@ -1,0 +1,50 @@
+"""What a reader process does with a stored model or an image. Each returns the bytes of a reply."""
+
+import orjson
+
+from clusterd.core.run import Run
+from clusterd.insight import drift, pictures, profile
+from clusterd.jobs.documents import to_json
+from clusterd.jobs.intake import Body, Source, options_from
+from clusterd.jobs.options import ImageOptions
+from clusterd.jobs.validation import validated
+from clusterd.storage.artifacts import load_model
+from clusterd.storage.blobs import Blobs
+from clusterd.storage.results import ModelHead
+
+
+def profile_of(head: ModelHead, blobs: Blobs, run: Run) -> bytes:
+    return to_json(profile.profile(head.id, load_model(blobs, head.artifact), head.cluster_names))
+
+
+def projection_of(head: ModelHead, method: pictures.Method, limit: int, blobs: Blobs, run: Run) -> bytes:
+    return to_json(pictures.projection(head.id, load_model(blobs, head.artifact), head.cluster_names, method, limit))
+
+
+def history_of(head: ModelHead, blobs: Blobs, run: Run) -> bytes:
+    return to_json(pictures.history(head.id, load_model(blobs, head.artifact)))
+
+
+def drift_of(head: ModelHead, source: Source, blobs: Blobs, run: Run) -> bytes:
+    return to_json(drift.drift(head.id, load_model(blobs, head.artifact), source.load(blobs), run))
+
+
+def chart_of(head: ModelHead, chart: str, image_format: str, blobs: Blobs, run: Run) -> bytes:
+    from clusterd.insight.charts import model_chart  # matplotlib takes half a second to import
+
+    return model_chart(load_model(blobs, head.artifact), head.cluster_names, chart, image_format)
+
+
+def curves_of(selection: bytes, image_format: str, run: Run) -> bytes:
+    from clusterd.insight.charts import selection_chart
+
+    return selection_chart(orjson.loads(selection), image_format)
+
+
+def recoloured(body: Body, as_image: bool, run: Run) -> bytes:
+    from clusterd.insight.images import palette, quantize  # only readers need Pillow
+
+    content, _, pairs = body.opened()
+    options = validated(ImageOptions, options_from(pairs, ImageOptions))
+    arguments = content, options.k, options.effort, options.seed, run
+    return quantize(*arguments) if as_image else to_json(palette(*arguments))

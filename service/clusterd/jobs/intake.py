@@ -1,0 +1,169 @@
+"""The one way in for rows: a request's bytes, query and form, to checked options and typed rows."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from io import BytesIO
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from pydantic import BaseModel
+
+from clusterd.core.arrays import Floats
+from clusterd.core.run import Run
+from clusterd.errors import InvalidInputError, quoted
+from clusterd.jobs.options import DriftOptions, FileOptions, PredictOptions
+from clusterd.jobs.validation import from_text, validated
+from clusterd.storage.blobs import Blobs
+from clusterd.storage.checksums import checksum_of
+from clusterd.storage.row_files import StoredRows, checksum_for, read_file, record_of, stacked, write_draft
+from clusterd.tables.readers.form import Form, is_form
+from clusterd.tables.readers.formats import gunzip, read
+from clusterd.tables.readers.upload import Hints
+from clusterd.tables.rows import Rows, Table, require_finite
+
+Options = TypeVar("Options", bound=FileOptions)
+Pairs = list[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Body:
+    """A request, with nothing of HTTP left in it. One that `is_large` is read in a process of its own."""
+
+    content: bytes | Path
+    content_type: str
+    gzipped: bool
+    query: Pairs
+    max_bytes: int
+    is_large: bool = False
+
+    def opened(self) -> tuple[bytes, str, Pairs]:
+        """The file, its media type, and the options that came beside it."""
+        content = self.content if isinstance(self.content, bytes) else self.content.read_bytes()
+        content = gunzip(content, self.max_bytes) if self.gzipped else content
+        if not is_form(self.content_type):
+            return content, self.content_type.partition(";")[0].strip().lower(), self.query
+        form = Form(self.content_type, file := BytesIO())
+        form.writelines([content])
+        return self.of_form(form, file.getvalue()).opened()
+
+    def of_form(self, form: Form, file: bytes | Path) -> "Body":
+        """Browsers guess a file's type from its name; its content knows better."""
+        return replace(self, content=file, content_type="", gzipped=False, query=self.query + form.fields())
+
+
+@dataclass(frozen=True)
+class Source:
+    """Rows, wherever they are: in memory, in a draft file, or else in the blob store."""
+
+    stored: StoredRows
+    rows: Rows | None = None
+    draft: Path | None = None
+
+    @classmethod
+    def of(cls, rows: Rows) -> "Source":
+        return cls(record_of(rows), rows)
+
+    @property
+    def n(self) -> int:
+        return sum(self.stored["sizes"])
+
+    @property
+    def cells(self) -> int:
+        return self.n * len(self.stored["columns"])
+
+    def load(self, blobs: Blobs) -> Rows:
+        if self.rows is not None:
+            return self.rows
+        if self.draft:
+            return stacked([read_file(nullcontext(self.draft))], self.stored)
+        parts = [read_file(blobs.local(key), key, checksum_for(self.stored, key)) for key in self.stored["keys"]]
+        return stacked(parts, self.stored)
+
+    def drafted(self, blobs: Blobs) -> "Source":
+        """In a file, where another process can get at the rows without a copy."""
+        return self if self.rows is None else Source(self.stored, draft=write_draft(blobs, self.rows))
+
+    @contextmanager
+    def in_file(self, blobs: Blobs) -> Iterator["Source"]:
+        """Drafted for the moment: a file that was not kept is removed afterwards."""
+        source = self.drafted(blobs)
+        try:
+            yield source
+        finally:
+            if source.draft:
+                source.draft.unlink(missing_ok=True)
+
+    def kept(self, blobs: Blobs, *, durably: bool) -> StoredRows:
+        with self.in_file(blobs) as source:
+            if source.draft is None:
+                return self.stored
+            checksum = checksum_of(source.draft)
+            key = blobs.keep(source.draft, durably=durably)
+            return {**self.stored, "keys": [key], "checksums": {key: checksum}}
+
+    def digest(self) -> str:
+        """Of a draft's rows, however they were sent; a dataset is known by its id."""
+        if self.draft is None:
+            return ""
+        with self.draft.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def options_from(pairs: Pairs, model: type[BaseModel]) -> dict[str, Any]:
+    texts = defaultdict(list)
+    for name, text in pairs:
+        texts[name].append(text)
+    # A web form sends its empty fields too. An empty list of markers means something, though.
+    return {
+        name: from_text(model, name, values)
+        for name, values in texts.items()
+        if any(values) or name == "missing_values"
+    }
+
+
+def _check_matrix(matrix: Floats, options: FileOptions) -> None:
+    """Refuses numbers that cannot be clustered. A missing one passes if an option or a model may deal with it."""
+    missing = vars(options).get("missing")
+    if missing in ("impute", "drop"):
+        return
+    try:
+        require_finite(matrix, takes_missing="missing" in type(options).model_fields)
+    except InvalidInputError:
+        inherits_missing = missing is None and vars(options).get("previous_model")
+        if not (inherits_missing or isinstance(options, PredictOptions | DriftOptions)):
+            raise
+        require_finite(np.where(np.isnan(matrix), 0, matrix))
+
+
+def read_body(body: Body, model: type[Options]) -> tuple[Options, Rows | None]:
+    content, media_type, pairs = body.opened()
+    values, hints = {}, Hints(body.max_bytes)
+    if pairs:
+        values = options_from(pairs, model)
+        of_file = validated(FileOptions, {name: values[name] for name in FileOptions.model_fields if name in values})
+        hints = Hints(body.max_bytes, **vars(of_file))
+    rows, beside = read(content, media_type, hints)
+    if values and (clashes := [name for name in values if beside.get(name, values[name]) != values[name]]):
+        raise InvalidInputError(
+            "invalid_option", f"{quoted(clashes[0])} has one value in the body and another beside it. Give it once."
+        )
+    options = validated(model, beside | values)
+    has_dataset = vars(options).get("dataset_id") is not None
+    if has_dataset and rows is not None:
+        raise InvalidInputError("invalid_data", "Send rows or a dataset_id, not both.")
+    if not has_dataset and rows is None:
+        raise InvalidInputError("no_rows", "The request has no rows. Send data, a file or a dataset_id.")
+    if rows is not None and not isinstance(rows, Table):
+        _check_matrix(rows, options)
+    return options, rows
+
+
+def receive(body: Body, model: type[Options], blobs: Blobs, run: Run) -> tuple[Options, Source | None]:
+    """For a thread or another process. The rows of a large body go back as a file."""
+    options, rows = read_body(body, model)
+    source = None if rows is None else Source.of(rows)
+    return options, source.drafted(blobs) if source and body.is_large else source

@@ -1,0 +1,131 @@
+"""What a Dask task does with one part of a dataset. Each loads its own rows and is pure, so it can run twice."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from clusterd.core.arrays import Doubles, Floats, Indices, Points
+from clusterd.core.assignment import assign, packed, tally
+from clusterd.core.metrics import costs
+from clusterd.core.rule import Rule
+from clusterd.core.run import Run
+from clusterd.core.summary import Summariser
+from clusterd.core.warmup import FITTING, warm_up
+from clusterd.insight.model import Assigned, pack_ids
+from clusterd.insight.stored import write_labels
+from clusterd.jobs.intake import Source
+from clusterd.storage import artifacts
+from clusterd.storage.artifacts import ArtifactRef
+from clusterd.storage.blobs import Blobs
+from clusterd.storage.row_files import StoredRows
+from clusterd.tables.encoding import Encoded, read_numbers
+from clusterd.tables.gaps import count_gaps
+from clusterd.tables.names import find_column
+from clusterd.tables.output import among_all, row_ids
+from clusterd.tables.preparation import Preparation
+from clusterd.tables.rows import Rows, as_columns, as_table, column_names, take
+from clusterd.tables.scaling import Moments, column_moments
+from clusterd.tables.training import check_weights
+
+# Dask runs as many tasks as it has threads.
+ALONE = Run()
+
+
+class Pull(NamedTuple):
+    """A part's share of one Lloyd step."""
+
+    sums: Doubles
+    mass: Doubles
+    inertia: float
+    labels_digest: bytes
+    farthest: tuple[float, list[float]]
+
+
+class Labelled(NamedTuple):
+    file: ArtifactRef
+    sums: Doubles  # of the encoded rows
+    gaps: Doubles  # how many of their cells were filled in
+    inertia: float
+
+
+@dataclass(frozen=True)
+class Part:
+    blobs: Blobs
+    stored: StoredRows
+    seed: Sequence[int]
+    weight_column: str | None
+
+    @property
+    def n(self) -> int:
+        return self.stored["sizes"][0]
+
+    def _rows(self) -> Rows:
+        rows = Source(self.stored).load(self.blobs)
+        return as_columns(rows) if isinstance(rows, np.ndarray) else rows
+
+    def _column(self, rows: Rows, name: str) -> pl.Series:
+        return as_table(rows).frame[find_column(name, column_names(rows), "A column option")]
+
+    def _encoded(self, rows: Rows, preparation: Preparation) -> tuple[Points, Encoded]:
+        encoded = preparation.encode(rows, ALONE)
+        if self.weight_column is None:
+            return Points.of(encoded.matrix), encoded
+        weights = read_numbers(self._column(rows, self.weight_column), (), preparation.decimal)
+        check_weights(np.append(weights, 1), self.weight_column)
+        return Points.of(encoded.matrix, weights if encoded.kept is None else weights[encoded.kept]), encoded
+
+    def _prepared(self, preparation: Preparation) -> Points:
+        points, encoded = self._encoded(self._rows(), preparation)
+        return points.with_rows(preparation.transform(points.rows, ALONE, encoded.kept)).positive()
+
+    def draw(self, share: float) -> tuple[Indices, Rows]:
+        size = min(self.n, math.ceil(share * self.n))
+        chosen = np.sort(np.random.default_rng(self.seed).choice(self.n, size, replace=False))
+        return chosen, take(self._rows(), chosen)
+
+    def moments(self, preparation: Preparation) -> Moments | None:
+        points = self._encoded(self._rows(), preparation)[0].positive()
+        return column_moments(points, preparation.scaling.logged, ALONE) if points.n else None
+
+    def summary(self, preparation: Preparation, share: float) -> tuple[Floats, Floats]:
+        summariser = Summariser(self._prepared(preparation), np.random.default_rng(self.seed), ALONE)
+        sample = summariser.sample(math.ceil(share * self.n) + 100)
+        return np.array(sample.rows), np.array(sample.each_weight())
+
+    def pull(self, preparation: Preparation, centres: Doubles, unit: float) -> Pull:
+        points = self._prepared(preparation)
+        points = points.with_rows(Rule(centres, np.empty(0, np.int32), "euclidean", unit).tamed(points.rows))
+        labels, squared = assign(points.rows, packed(centres), ALONE)
+        totals = tally(points, labels, centres, ALONE)
+        farthest = (float(squared.max()), points.rows[squared.argmax()].tolist()) if points.n else (0.0, [])
+        inertia = float(points.weigh(squared).sum())
+        return Pull(totals.sums, totals.mass, inertia, hashlib.sha256(labels.data).digest(), farthest)
+
+    def sizes(self, preparation: Preparation, rule: Rule) -> Indices:
+        matrix, kept, *_ = preparation.encode(self._rows(), ALONE)
+        labels = rule.apply(preparation.transform(matrix, ALONE, kept), ALONE)[0]
+        return np.bincount(labels, minlength=len(rule.ids))
+
+    def label(self, preparation: Preparation, rule: Rule) -> Labelled:
+        """A file that a repeated task wrote in vain is named by no row, and is swept."""
+        rows = self._rows()
+        encoded, (_, kept, _, filled) = self._encoded(rows, preparation)
+        labels, distances = rule.apply(preparation.transform(encoded.rows, ALONE, kept), ALONE)
+        totals = tally(Points.of(encoded.rows), labels, np.zeros((len(rule.ids), encoded.d)), ALONE)
+        ids = pack_ids(row_ids(self._column(rows, preparation.id_column)) if preparation.id_column else None)
+        assigned = Assigned(among_all(labels, kept, self.n), among_all(distances, kept, self.n), ids)
+        file = artifacts.save(self.blobs, write_labels(assigned))
+        inertia = float(encoded.weigh(costs(distances, rule.metric)).sum())
+        return Labelled(file, totals.sums, count_gaps(filled, labels, totals.sums.shape), inertia)
+
+
+@cache
+def get_ready() -> None:
+    """Under the same locks as any other process, since Dask workers may share a kernel cache."""
+    warm_up(FITTING)

@@ -1,0 +1,126 @@
+"""Labels new rows with a stored model."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from clusterd.core.arrays import Doubles, Floats, Labels
+from clusterd.core.run import Run
+from clusterd.errors import Notice, TooLargeError, notice, quoted
+from clusterd.insight.anomalies import anomaly_scores
+from clusterd.insight.explanations import explain
+from clusterd.insight.model import Model
+from clusterd.jobs.documents import to_json
+from clusterd.jobs.intake import Source
+from clusterd.jobs.options import PredictOptions
+from clusterd.storage.artifacts import load_model
+from clusterd.storage.blobs import Blobs
+from clusterd.storage.results import ModelHead
+from clusterd.tables.names import find_column
+from clusterd.tables.output import DROPPED, FileFormat, among_all, as_file, labelled, row_ids
+from clusterd.tables.rows import Rows, Table, as_table, column_names, name_key
+
+MOST_REPLY_CELLS = 50_000_000
+
+
+def json_labels(labels: Labels) -> Any:
+    return pl.Series(labels).replace(DROPPED, None).to_list() if len(labels) and labels.min() == DROPPED else labels
+
+
+class Answer(NamedTuple):
+    """A reply's body. A file has no place for its `warnings`."""
+
+    content: bytes
+    warnings: Sequence[Notice]
+
+
+def _ids(model: Model, rows: Rows, asked: str | None) -> pl.Series | None:
+    """The column that the request names, or else the one that the model had its ids in."""
+    if asked is not None:
+        return row_ids(as_table(rows).frame[find_column(asked, column_names(rows), "id_column")])
+    preparation = model.preparation
+    is_laid_out = isinstance(rows, Table) or (not preparation.named and rows.shape[1:] == (preparation.n_columns,))
+    if preparation.id_column is None or not is_laid_out:
+        return None
+    wanted = name_key(preparation.id_column)
+    return next((row_ids(column) for column in as_table(rows).frame if name_key(column.name) == wanted), None)
+
+
+def _ids_missing(id_column: str) -> Notice:
+    message = (
+        f"The model's rows had their ids in {quoted(id_column)}, which these rows lack, so the labels have no ids and "
+        "follow the rows' order. If another column holds the ids, name it in id_column."
+    )
+    return notice("ids_missing", message, "id_column")
+
+
+def _extras(
+    model: Model, prepared: Floats, labels: Labels, distances: Doubles, options: PredictOptions, run: Run
+) -> dict[str, Any]:
+    """An array, or for explanations a list, with an entry for each prepared row."""
+    extras: dict[str, Any] = {}
+    if "anomaly" in options.include:
+        contamination = options.contamination or model.contamination
+        extras["anomaly_scores"] = anomaly_scores(model, prepared, labels, distances, contamination, run)
+    k = len(model.sizes)
+    for extra, cells in {"all_distances": k, "explanation": k + 10 * prepared.shape[1]}.items():
+        if extra in options.include and len(prepared) * cells > MOST_REPLY_CELLS:
+            raise TooLargeError(
+                "reply_too_large",
+                f"With {extra}, this model takes {MOST_REPLY_CELLS // cells} rows at a time. Send fewer.",
+            )
+    if "all_distances" in options.include:
+        extras["all_distances"] = model.rule.all_distances(prepared, run)
+    if "explanation" in options.include:
+        extras["explanation"] = np.array(explain(model, prepared, labels, run), object)
+    return extras
+
+
+def _as_file(frame: pl.DataFrame, extras: dict[str, Any], model: Model, file_format: FileFormat) -> bytes:
+    if "anomalies" in extras:
+        scores = pl.Series(extras["anomaly_scores"], nan_to_null=True)
+        frame = frame.with_columns(anomaly_score=scores, anomaly=extras["anomalies"])
+    if "all_distances" in extras and len(model.sizes):
+        names = [f"distance_{cluster}" for cluster in model.cluster_ids]
+        frame = frame.hstack(pl.DataFrame(extras["all_distances"], names, orient="row").fill_nan(None))
+    return b"".join(as_file([frame], frame.height, file_format))
+
+
+def predict(head: ModelHead, model: Model, rows: Rows, options: PredictOptions, run: Run) -> Answer:
+    encoded, kept, notices, _ = model.preparation.encode(rows, run)
+    prepared = model.preparation.transform(encoded, run, kept)
+    labels, distances = model.rule.apply(prepared, run)
+    extras = _extras(model, prepared, labels, distances, options, run) if options.include else {}
+    if kept is not None:
+        n = model.preparation.count_rows(rows)
+        labels = among_all(labels, kept, n)
+        distances = among_all(distances, kept, n)
+        extras = {name: among_all(values, kept, n) for name, values in extras.items()}
+    if "anomaly_scores" in extras:
+        extras["anomalies"] = extras["anomaly_scores"] > 1
+
+    id_column, ids = model.preparation.id_column, _ids(model, rows, options.id_column)
+    # One row's JSON reply cannot be matched to the wrong row.
+    if id_column and ids is None and (len(labels) > 1 or options.format != "json"):
+        notices = [*notices, _ids_missing(id_column)]
+    if options.format != "json":
+        if id_column and ids is None:  # row numbers would pass for other rows' ids
+            ids = pl.repeat(None, len(labels), dtype=pl.String, eager=True)
+        frame = labelled(ids, labels, distances, head.cluster_names)
+        return Answer(_as_file(frame, extras, model, options.format), notices)
+    if "explanation" in extras:
+        extras["explanation"] = extras["explanation"].tolist()
+    if "names" in options.include:
+        extras["names"] = list(map(head.cluster_names.get, labels.tolist()))
+    if ids is not None:
+        extras["ids"] = ids.to_list()
+    shown = labels if kept is None else json_labels(labels)
+    document = {"model_id": head.id, "labels": shown, "distances": distances, "warnings": notices, **extras}
+    return Answer(to_json(document), notices)
+
+
+def predict_stored(head: ModelHead, source: Source, options: PredictOptions, blobs: Blobs, run: Run) -> Answer:
+    """For another process, which has neither the model nor the rows in memory."""
+    return predict(head, load_model(blobs, head.artifact), source.load(blobs), options, run)

@@ -1,0 +1,80 @@
+"""Starts a server or a worker. Children are started first, so that they load while this process does."""
+
+import logging
+import shlex
+import signal
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from clusterd import kernel_cache, logs, startup
+from clusterd.access import keys_of
+from clusterd.errors import InvalidInputError, UnavailableError
+from clusterd.jobs.crew import Crew
+from clusterd.settings import Settings
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def _crew(settings: Settings, *, serving: bool) -> Iterator[Crew]:
+    logs.configure()
+    kernel_cache.fall_back_to(settings.data_dir / "kernels")
+    crew = Crew.started(settings, serving=serving)
+    try:
+        yield crew
+    finally:
+        crew.kill()
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
+        )
+    except OSError as error:
+        raise UnavailableError(
+            "cannot_listen", f"Cannot listen on {host}:{port}: {error.strerror}. Choose another --host or --port."
+        ) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def serve(settings: Settings) -> None:
+    keys = keys_of(settings)
+    with _listen(settings.host, settings.port) as listener, _crew(settings, serving=True) as crew:
+        host = f"[{settings.host}]" if ":" in settings.host else settings.host
+        log.info("Listening on http://%s:%d, with data in %s", host, listener.getsockname()[1], settings.data_dir)
+        if keys and not settings.api_keys.get_secret_value().strip(", "):
+            log.info(
+                "Requests need an API key. To show it, run: clusterd key --data-dir %s",
+                shlex.quote(str(settings.data_dir.absolute())),
+            )
+        with startup.loading():
+            from clusterd.api import server
+
+        server.serve(settings, crew, listener, keys)
+
+
+def work(settings: Settings) -> None:
+    if not settings.is_shared:
+        raise InvalidInputError(
+            "invalid_setting",
+            "A separate worker needs a shared database. "
+            "Set CLUSTERD_DATABASE_URL and CLUSTERD_BLOB_URL, or raise CLUSTERD_WORKERS.",
+        )
+    stop = threading.Event()
+    for signalled in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(signalled, lambda *_: stop.set())
+    with _crew(settings, serving=False) as crew:
+        from clusterd.jobs.pool import Pool
+        from clusterd.storage.store import open_store
+
+        with open_store(settings) as store:
+            pool = Pool(store, crew, settings)
+            pool.start()
+            log.info("Taking jobs")
+            stop.wait()
+            pool.stop(settings.drain_seconds)
+            pool.join()

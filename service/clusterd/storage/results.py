@@ -1,0 +1,33 @@
+"""What passes between the database and worker processes, which never touch it themselves."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from clusterd.core.arrays import Labels
+from clusterd.storage.artifacts import ArtifactRef
+
+
+class ModelHead(NamedTuple):
+    """What it takes to find a model's artifact, and what may have changed since that was written."""
+
+    id: str
+    cluster_names: dict[int, str]
+    artifact: ArtifactRef
+
+
+class NewModel(NamedTuple):
+    id: str
+    summary: dict[str, Any]
+    cluster_names: dict[int, str]
+    artifact: ArtifactRef
+    document: bytes
+    label_keys: Sequence[str] = ()  # of a fit on Dask, whose labels are in a file for each part
+    labels: Labels | None = None  # for a caller who sent the rows, and may be waiting
+
+
+class NewSelection(NamedTuple):
+    id: str
+    document: bytes
+
+
+Result = NewModel | NewSelection

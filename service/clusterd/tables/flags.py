@@ -1,0 +1,35 @@
+"""Yes and no, which every program spells in its own way. A flag is the same in all of these spellings."""
+
+from collections.abc import Collection
+
+import polars as pl
+
+from clusterd.tables.cells import NO_NUMBER, without
+from clusterd.tables.rows import name_key
+
+# PostgreSQL exports its booleans as t and f, and pandas writes 1.0 and 0.0 in a column that has gaps.
+FLAGS = {
+    **dict.fromkeys(["yes", "true", "y", "t", "1", "1.0"], 1),
+    **dict.fromkeys(["no", "false", "n", "f", "0", "0.0"], 0),
+}
+_WORDS = {"yes", "true", "no", "false"}
+
+
+def flags_among(keys: Collection[str]) -> dict[str, int]:
+    """Finds the levels of a category that mean yes (1) or no (0).
+
+    A letter or a digit does so only in the right company: F beside M is no flag, but N beside Y and U is.
+    """
+    flags = {key: FLAGS[key] for key in keys if key in FLAGS}
+    others = len(keys) - len(flags)
+    if others < len(set(flags.values())):
+        return flags
+    return {key: value for key, value in flags.items() if key in _WORDS}
+
+
+def read_flags(text: pl.Series) -> pl.Series | None:
+    """Ones and zeros, if the column holds nothing but flags and gaps."""
+    if name_key(str(text.drop_nulls().first())) not in (*FLAGS, *NO_NUMBER):
+        return None
+    keys = without(text, NO_NUMBER).str.to_lowercase()
+    return keys.replace_strict(FLAGS, return_dtype=pl.Float64) if keys.is_in(list(FLAGS)).all() else None

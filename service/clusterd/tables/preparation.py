@@ -1,0 +1,137 @@
+"""The way from a caller's rows to the space that is clustered. A model stores it, and `/predict` repeats it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from clusterd.core.arrays import Doubles, Floats, Indices
+from clusterd.core.metrics import SPHERICAL, Metric, to_degrees
+from clusterd.core.run import Run
+from clusterd.errors import InvalidInputError, listed
+from clusterd.tables.encoding import Encoded, Feature, Missing, encode, spans_of
+from clusterd.tables.geometry import directions, places
+from clusterd.tables.rows import (
+    ROW_NAMES,
+    DecimalMark,
+    Rows,
+    Table,
+    as_table,
+    has_gaps,
+    matrix_names,
+    name_key,
+    settled,
+)
+from clusterd.tables.scaling import Scaling
+
+
+@dataclass(frozen=True)
+class Preparation:
+    features: list[Feature]
+    scaling: Scaling  # over the encoded columns
+    named: bool  # fitted on a table
+    n_columns: int  # of the training rows, features or not
+    precision: str  # what scaled rows are rounded to, so that a training row is prepared to the same bits again
+    missing: Missing
+    markers: list[str]
+    decimal: DecimalMark | None
+    id_column: str | None
+    metric: Metric
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [feature.name for feature in self.features]
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        return spans_of(self.features)
+
+    @cached_property
+    def _is_plain(self) -> bool:
+        return not any(feature.levels or feature.codes for feature in self.features)
+
+    @cached_property
+    def _takes_all_in_order(self) -> bool:
+        return self.names == matrix_names(self.n_columns)
+
+    @cached_property
+    def _is_scaled(self) -> bool:
+        return not self.scaling.is_identity
+
+    @property
+    def is_linear(self) -> bool:
+        return not self.scaling.logged.any() and self.metric not in SPHERICAL
+
+    def count_rows(self, rows: Rows) -> int:
+        """Returns the number of rows. A flat list is one row, unless the model has a single feature."""
+        return len(rows) if isinstance(rows, Table) or rows.ndim > 1 or len(self.features) == 1 else 1
+
+    def encode(self, rows: Rows, run: Run) -> Encoded:
+        """Columns match by name where both sides have names, and else by position."""
+        rows = self._by_name(rows) if isinstance(rows, Table) else self._by_position(rows)
+        if not isinstance(rows, Table):
+            return Encoded(rows)
+        if self.decimal:
+            rows = replace(rows, decimal=settled(rows.decimal, self.decimal))
+        return encode(rows, self.features, self.markers, self.missing, run)
+
+    def _by_name(self, table: Table) -> Table:
+        if self.named or set(self.names) <= set(map(name_key, table.frame.columns)):
+            return table
+        frame = table.frame.drop(ROW_NAMES, strict=False)
+        self._require_width(frame.width)
+        return replace(table, frame=frame.rename(dict(zip(frame.columns, self.names, strict=True))))
+
+    def _by_position(self, matrix: Floats) -> Rows:
+        """As it is, unless it needs a table's treatment."""
+        if matrix.ndim == 1:
+            matrix = matrix.reshape((-1, 1) if len(self.features) == 1 else (1, -1))
+        if not self.named and matrix.shape[1] == self.n_columns and not self._takes_all_in_order:
+            return as_table(matrix)  # laid out like the training matrix, of which options chose columns
+        self._require_width(matrix.shape[1])
+        if self._is_plain and not has_gaps(matrix):
+            return matrix
+        if categories := [feature.name for feature in self.features if feature.levels]:
+            detail = f"The model needs the text of {listed(categories)}. Send records, or name the columns."
+            raise InvalidInputError("missing_feature", detail)
+        return as_table(matrix, self.names)
+
+    def _require_width(self, width: int) -> None:
+        if width != len(self.features):
+            raise InvalidInputError(
+                "wrong_column_count",
+                f"The model has {len(self.features)} feature(s), but these rows have {width} column(s). "
+                f"Send {listed(self.names)}, in that order.",
+            )
+
+    def transform(self, encoded: Floats, run: Run, kept: Indices | None = None, *, in_place: bool = False) -> Floats:
+        """`kept` numbers the rows, for messages."""
+        if self.metric == "haversine":
+            return places(encoded, self.names, kept)
+        if not self._is_scaled and self.metric != "cosine":
+            return encoded
+        out = encoded if in_place else np.empty(encoded.shape, self.precision)
+        scaled = self.scaling.apply(encoded, out, run) if self._is_scaled else encoded
+        return directions(scaled, out, kept, run) if self.metric == "cosine" else scaled
+
+    def unprepare(self, prepared: Doubles) -> Doubles:
+        """Back to encoded columns. A cosine model's centres are directions, and stay of unit length."""
+        return to_degrees(prepared) if self.metric == "haversine" else self.scaling.invert(prepared)
+
+    def by_feature(self, parts: Doubles) -> Doubles:
+        """(rows, prepared columns) added up to (rows, features). Not for haversine, whose columns mix them."""
+        return np.add.reduceat(parts, [span.start for span in self.spans], axis=1)
+
+    def in_user_units(self, prepared: Doubles) -> list[list[float | str]]:
+        return self.decode(self.unprepare(prepared))
+
+    def decode(self, values: Floats) -> list[list[float | str]]:
+        """From encoded columns, a value for each feature; for a category, its commonest level."""
+        if not any(feature.levels for feature in self.features):
+            plain: list[list[float | str]] = values.tolist()
+            return plain
+        pairs = list(zip(self.features, self.spans, strict=True))
+        return [
+            [f.levels[int(row[span].argmax())] if f.levels else float(row[span.start]) for f, span in pairs]
+            for row in values
+        ]

@@ -1,0 +1,205 @@
+"""CSV and its kin, whatever the separator."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+
+import polars as pl
+
+from clusterd.errors import InvalidInputError, Notice, UnreadableError, notice, quoted
+from clusterd.tables.cells import is_number, looks_grouped, marks_shown
+from clusterd.tables.names import names_a_code
+from clusterd.tables.readers.grid import rows_of_grid
+from clusterd.tables.readers.layout import HEAD_ROWS, Layout, find_layout, padded
+from clusterd.tables.readers.text import as_utf8
+from clusterd.tables.readers.upload import Hints, Upload
+from clusterd.tables.rows import DecimalMark, settled
+
+Type = type[pl.DataType]
+Types = Sequence[Type]
+
+# On a tie the earlier wins, because commas also stand inside numbers.
+DELIMITERS = "\t;|,"
+NO_DELIMITER = "\x1f"
+HEAD_CELLS, HEAD_BYTES = 200_000, 2**22
+_EXCEL_HINT = re.compile(rb'"?sep=(.)"?\r?\n')
+_PLAIN_DECIMAL = re.compile(r"-?\d*\.\d+(?:[eE][+-]?\d+)?")
+_PLAIN_INTEGER = re.compile(r"-?[1-9]\d{0,17}|0")
+_PADDED_QUOTE = rb'(?m)(^|%b) *("(?:[^"]|"")*") *(?=%b|\r?$)'
+# Polars unpacks whatever starts like zlib, gzip or zstd. Of their signatures, only these are valid UTF-8.
+_LOOKS_PACKED = (b"x^", b"x\x01")
+
+csv.field_size_limit(2**24)
+
+
+def _records(content: bytes, delimiter: str) -> Iterator[tuple[list[str], int]]:
+    """Each record's stripped cells, and the number of lines read so far."""
+    reader = csv.reader(
+        io.TextIOWrapper(io.BytesIO(content), "utf-8", newline=""), delimiter=delimiter, skipinitialspace=True
+    )
+    try:
+        for cells in reader:
+            yield [cell.strip() for cell in cells], reader.line_num
+    except csv.Error as error:
+        raise UnreadableError("invalid_csv", f"Line {reader.line_num} is not CSV: {error}.") from None
+
+
+def _head(content: bytes, delimiter: str) -> list[tuple[list[str], int]]:
+    head, cells = [], 0
+    for record in islice(_records(content, delimiter), HEAD_ROWS):
+        head.append(record)
+        cells += len(record[0])
+        if cells > HEAD_CELLS and len(head) > 8:
+            break
+    return head
+
+
+def _is_one_number_a_line(rows: list[list[str]]) -> bool:
+    """One name above numbers such as 1,5 or 10,030.00 is a single column, whose commas part nothing."""
+    lines = pl.Series([",".join(row) for row in rows[1:]], dtype=pl.String)
+    return len(rows[0]) == 1 and bool(is_number(lines).all())
+
+
+def _evenness(head: bytes, delimiter: str) -> float:
+    """The share of the first rows that this delimiter cuts into one same number of cells, above one."""
+    rows = [cells for cells, _ in _head(head, delimiter) if any(cells)]
+    if not rows:
+        return 0
+    later = rows[len(rows) // 2 :]
+    width, count = Counter(map(len, later)).most_common(1)[0]
+    return 0 if width == 1 or (delimiter == "," and _is_one_number_a_line(rows)) else round(count / len(later), 1)
+
+
+def _delimiter_of(head: bytes) -> str:
+    """The csv module's sniffer is thrown by titles and by decimal commas."""
+    best = max(NO_DELIMITER + DELIMITERS, key=lambda candidate: _evenness(head, candidate))
+    first_line = head.lstrip()[:4096].partition(b"\n")[0].strip()
+    return " " if best == NO_DELIMITER and b" " in first_line and _evenness(head, " ") == 1 else best
+
+
+def _dialect(content: bytes, asked: str | None) -> tuple[bytes, str]:
+    """The text, in a form that the parser takes, and its delimiter."""
+    if hint := _EXCEL_HINT.match(content):
+        content, asked = content[hint.end() :], asked or hint[1].decode()
+    if b"\n" not in content[: 2**20].rstrip():
+        content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    delimiter = asked or _delimiter_of(content[:HEAD_BYTES])
+    if delimiter == " ":
+        return re.sub(rb"(?m)^ +| +(?=\r?$)|(?<= ) +", b"", content.replace(b"\t", b" ")), " "
+    if re.search(b' "|" ', content[: 2**16]):
+        content = re.sub(_PADDED_QUOTE % ((re.escape(delimiter.encode()),) * 2), rb"\1\2", content)
+    return content, delimiter
+
+
+def _plain_type(name: str, cells: list[str], dots_are_decimal: bool) -> Type:
+    """A number type for a column that starts out plain. Codes are equally long, and may have zeros later."""
+    if all(map(_PLAIN_INTEGER.fullmatch, cells)):
+        could_be_codes = len(set(map(len, cells))) <= 1 and not (cells and len(cells[0]) < 3)
+        return pl.String if could_be_codes else pl.Int64
+    is_plain = all(_PLAIN_DECIMAL.fullmatch(cell) or _PLAIN_INTEGER.fullmatch(cell) for cell in cells)
+    return pl.Float64 if is_plain and dots_are_decimal and not names_a_code(name) else pl.String
+
+
+def _dots_are_decimal(columns: list[list[str]], marks: set[DecimalMark], delimiter: str) -> bool:
+    """As the first rows show, or else as is usual among commas."""
+    if marks or delimiter != ",":
+        return marks == {"."}
+    return not any(looks_grouped(pl.Series(cells)) for cells in columns if any("." in cell for cell in cells))
+
+
+def _parse(content: bytes, delimiter: str, skip_lines: int, types: Types) -> pl.DataFrame | None:
+    schema = {f"column_{j}": dtype for j, dtype in enumerate(types)}
+    if content.startswith(_LOOKS_PACKED):
+        content, skip_lines = b"\n" + content, skip_lines + 1
+    try:
+        return pl.read_csv(
+            content,
+            has_header=False,
+            separator=delimiter,
+            skip_lines=skip_lines,
+            schema=schema,
+            missing_columns="insert",
+            raise_if_empty=False,
+        )
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException):  # it panics on a lone quote at the end
+        return None
+
+
+def _parse_leniently(content: bytes, delimiter: str, skip_lines: int, width: int) -> pl.DataFrame:
+    """For what a spreadsheet reads but the fast parser refuses: a quote inside a cell, or stray empty fields."""
+    rows = []
+    for cells, line in _records(content, delimiter):
+        if line > skip_lines:
+            if any(cells[width:]):
+                raise InvalidInputError(
+                    "ragged_rows",
+                    f"Rows differ in length: line {line} has {len(cells)} fields, but the table has {width}. "
+                    f"Quote cells that hold {delimiter!r}, or set delimiter.",
+                    "delimiter",
+                )
+            if any(cell.count("\n") > 1 and delimiter in cell for cell in cells) and content.count(b'"') % 2:
+                raise UnreadableError(
+                    "invalid_csv", f"A quote that opens before line {line} is never closed. Close it, or double it."
+                )
+            rows.append(padded(cells, width))
+    return pl.DataFrame(rows, schema={f"column_{j}": pl.String for j in range(width)}, orient="row")
+
+
+def _with_row_names(layout: Layout, header: list[str], body: list[list[str]]) -> Layout:
+    """R writes no name for its column of row names, so its header is one field short."""
+    short = all(len(row) == len(header) + 1 and row[0] for row in body) and any(row[-1] for row in body)
+    return layout._replace(names=["", *header]) if short and len({row[0] for row in body}) == len(body) else layout
+
+
+def _as_spelled(names: list[str], content: bytes, delimiter: str, top: int) -> list[str]:
+    """Gives names back the spaces around them, which a database that loads the same file keeps."""
+    lines = io.TextIOWrapper(io.BytesIO(content), "utf-8", newline="")
+    header: list[str] = next(islice(csv.reader(lines, delimiter=delimiter), top, None), [])
+    spelled = {cell.strip(): cell for cell in header}
+    return [name and spelled.get(name, name) for name in names]
+
+
+def _parse_somehow(content: bytes, delimiter: str, skip_lines: int, types: Types, widest: Type) -> pl.DataFrame:
+    """With the types that the first rows suggest, and with wider ones if later rows do not fit them."""
+    widened = [widest if dtype == pl.Int64 else dtype for dtype in types]
+    attempts: list[Types] = [types, widened, [pl.String] * len(types)]
+    for attempt in dict.fromkeys(tuple(attempt) for attempt in attempts):
+        if (frame := _parse(content, delimiter, skip_lines, attempt)) is not None:
+            return frame
+    return _parse_leniently(content, delimiter, skip_lines, len(types))
+
+
+def _swallowed_rows(frame: pl.DataFrame, delimiter: str) -> Iterator[Notice]:
+    """A stray quote opens a cell that runs on to the next one. That is valid CSV, but seldom what was meant."""
+    for column in frame.select(pl.col(pl.String)) if frame.width > 2 else []:
+        cells = column.filter(column.str.contains("\n", literal=True))
+        breaks, parts = (cells.str.count_matches(mark, literal=True) for mark in ("\n", delimiter))
+        if lost := breaks.filter(parts >= breaks * (frame.width - 1)).sum():
+            message = f"Quotes join {lost} line(s) that look like rows into single cells, as in {quoted(cells[0])}."
+            yield notice("rows_joined", f"{message} If they are rows, remove or double the stray quotes.")
+
+
+def read_delimited(content: bytes, hints: Hints) -> Upload:
+    content, delimiter = _dialect(as_utf8(content, hints.encoding), hints.delimiter)
+    head = _head(content, delimiter)
+    layout = find_layout([cells for cells, _ in head])
+    header, body = head[layout.top][0], [cells for cells, _ in head[layout.first_row :] if any(cells)]
+    if layout.names is not None:
+        layout = layout._replace(names=_as_spelled(layout.names, content, delimiter, layout.top))
+        layout = _with_row_names(layout, header, body)
+    # Cells beyond the header are a row gone wrong, not a column.
+    width = layout.width if layout.names is None or layout.names[0] == "" else len(header)
+    columns = [[row[j] for row in body if j < len(row) and row[j]] for j in range(width)]
+    marks = marks_shown(pl.Series(list(chain.from_iterable(columns)), dtype=pl.String))
+    dots_are_decimal = hints.decimal == "." if hints.decimal else _dots_are_decimal(columns, marks, delimiter)
+    names = padded(layout.names or [], width)
+    types = [_plain_type(name, cells, dots_are_decimal) for name, cells in zip(names, columns, strict=True)]
+    skip_lines = head[layout.first_row - 1][1] if layout.first_row else 0
+    frame = _parse_somehow(content, delimiter, skip_lines, types, pl.Float64 if dots_are_decimal else pl.String)
+    if pl.String in frame.dtypes and b'"' in content:
+        layout.notices.extend(_swallowed_rows(frame, delimiter))
+    decimal = settled(hints.decimal, "unclear" if delimiter == ";" else None)
+    return Upload(rows_of_grid(frame, layout, decimal, marks if pl.Float64 in frame.dtypes else ()), {})

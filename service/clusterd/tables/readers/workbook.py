@@ -1,0 +1,86 @@
+"""Excel and OpenDocument workbooks."""
+
+import io
+import zipfile
+from functools import partial
+
+import fastexcel
+import polars as pl
+
+from clusterd.errors import InvalidInputError, UnreadableError, listed, notice, quoted
+from clusterd.tables.cells import is_number, looks_numeric
+from clusterd.tables.readers.binary import require_unpacked_within, too_large
+from clusterd.tables.readers.grid import rows_of_grid
+from clusterd.tables.readers.layout import HEAD_ROWS, find_layout
+from clusterd.tables.readers.upload import Hints, Upload
+from clusterd.tables.rows import name_key
+
+
+def _head(book: fastexcel.ExcelReader, sheet: str) -> tuple[pl.DataFrame, int]:
+    """The first rows as text, and the number of all rows."""
+    loaded = book.load_sheet(sheet, header_row=None, skip_rows=0, n_rows=HEAD_ROWS, dtypes="string")
+    return pl.DataFrame(loaded).select(pl.all().str.strip_chars().fill_null("")), loaded.total_height
+
+
+def _count_numbers(head: pl.DataFrame, height: int) -> float:
+    return sum(float(is_number(column).sum()) for column in head) * height / max(head.height, 1)
+
+
+def _choose(book: fastexcel.ExcelReader, asked: str | int | None) -> tuple[str, pl.DataFrame]:
+    """The sheet that was asked for, or the one with the most numbers: the others describe or sum it up."""
+    names = book.sheet_names
+    if asked is not None:
+        by_name = [name for name in names if name_key(name) == name_key(str(asked))]
+        names = by_name or [name for position, name in enumerate(names) if str(position) == str(asked)]
+        if not names:
+            raise InvalidInputError(
+                "unknown_sheet", f"There is no sheet {quoted(asked)}. The sheets are {listed(book.sheet_names)}."
+            )
+    heads = {name: _head(book, name) for name in names}
+    best = max(heads, key=lambda name: (_count_numbers(*heads[name]), heads[name][1]))
+    return best, heads[best][0]
+
+
+def _unrounded(text: pl.Series, numbers: pl.Series) -> pl.Series:
+    is_rounded = (text.cast(pl.Float64, strict=False) != numbers).fill_null(value=False)
+    return numbers.cast(pl.String).zip_with(is_rounded, text).alias(text.name)
+
+
+def _body(book: fastexcel.ExcelReader, sheet: str, first_row: int) -> pl.DataFrame:
+    """Types come from all rows, so that a word among numbers makes the column text instead of becoming null."""
+    load = partial(book.load_sheet, sheet, header_row=None, skip_rows=first_row, schema_sample_rows=None)
+    body = pl.DataFrame(load())
+    # fastexcel writes the numbers of such a column with nine decimals.
+    if mixed := [column for column in body if column.dtype == pl.String and looks_numeric(column)]:
+        numbers = pl.DataFrame(load(dtypes="float"))
+        body = body.with_columns(_unrounded(column, numbers[column.name]) for column in mixed)
+    return body
+
+
+def _require_unpackable(content: bytes, max_bytes: int) -> None:
+    if zipfile.is_zipfile(io.BytesIO(content)):
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            if sum(member.file_size for member in archive.infolist()) > max_bytes:
+                raise too_large("The workbook, once unpacked,", max_bytes)
+
+
+def read_workbook(content: bytes, hints: Hints) -> Upload:
+    try:
+        _require_unpackable(content, hints.max_bytes)
+        book = fastexcel.read_excel(content)
+        sheet, head = _choose(book, hints.sheet)
+        layout = find_layout(head.rows())
+        body = _body(book, sheet, layout.first_row)
+    except fastexcel.UnsupportedColumnTypeCombinationError:
+        detail = "A column of the sheet mixes durations or times with other cells. Make it one kind, or save as CSV."
+        raise InvalidInputError("invalid_data", detail) from None
+    except (fastexcel.FastExcelError, zipfile.BadZipFile, pl.exceptions.PanicException):
+        raise UnreadableError(
+            "invalid_file",
+            "The body is not a whole workbook. Save it as .xlsx, without a password, and send it as a form's file.",
+        ) from None
+    require_unpacked_within(body, "The workbook", hints.max_bytes)
+    if hints.sheet is None and len(book.sheet_names) > 1:
+        message = f"Read sheet {quoted(sheet)} of {listed(book.sheet_names)}. Set sheet to read another."
+        layout.notices.append(notice("sheet_chosen", message))
+    return Upload(rows_of_grid(body, layout, hints.decimal), {})

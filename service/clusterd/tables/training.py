@@ -1,0 +1,246 @@
+"""Learns a preparation from training rows, and applies it to them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from clusterd.core.arrays import Doubles, Floats, Indices, Mask, Points
+from clusterd.core.metrics import SPHERICAL
+from clusterd.core.run import Run
+from clusterd.core.spec import Measured
+from clusterd.errors import InvalidInputError, Notice, notice, quoted
+from clusterd.tables.encoding import Encoded, Feature, Missing, encode, read_numbers
+from clusterd.tables.features import Choice, Ignored, choose_features
+from clusterd.tables.output import row_ids
+from clusterd.tables.preparation import Preparation
+from clusterd.tables.recipe import Recipe
+from clusterd.tables.rows import (
+    Rows,
+    Table,
+    as_columns,
+    as_table,
+    column_names,
+    has_gaps,
+    place,
+    require_finite,
+    settled,
+    tidy_name,
+)
+from clusterd.tables.scaling import Moments, Scale, Scaling, column_moments, fit_scaling
+
+MomentsOf = Callable[[Preparation], Moments]
+
+# Unscaled, a column with this share of the variance decides the clusters alone.
+DOMINANT_SHARE = 0.95
+PROBE_CELLS = 40_000
+
+
+class Training(NamedTuple):
+    preparation: Preparation
+    scale: Scale
+    points: Points
+    kept: Indices | None  # the rows that `points` holds, if some were dropped
+    ids: pl.Series | None  # of all rows
+    truth: pl.Series | None  # of the kept rows
+    ignored: list[Ignored]
+    notices: list[Notice]
+    filled: Mapping[int, Mask]  # for a column of `points`, the rows whose number is made up
+
+    def positions(self, among_points: Indices) -> Indices:
+        """Where some rows of `points` stand among all rows."""
+        return among_points if self.kept is None else self.kept[among_points]
+
+    def ids_at(self, positions: Indices) -> list[str | int | float | None]:
+        """For want of ids, the positions themselves."""
+        ids: list[str | int | float | None] = positions.tolist() if self.ids is None else self.ids[positions].to_list()
+        return ids
+
+    def measured(self) -> Measured | None:
+        """The part of a table that is measurements, if there is any other: categories, flags and filled cells."""
+        preparation, rows = self.preparation, self.points.rows
+        if preparation.metric == "haversine":
+            return None
+        spans = zip(preparation.features, preparation.spans, strict=True)
+        columns = [span.start for feature, span in spans if not feature.levels]
+        if preparation.named:
+            columns = [column for column in columns if not _is_flag(rows[:, column])]
+        if len(columns) == self.points.d and not self.filled:
+            return None
+        gaps = [self.filled[column] for column in columns if column in self.filled]
+        return Measured(
+            columns, ~np.logical_or.reduce(gaps) if gaps else None, len(columns) / len(preparation.features)
+        )
+
+
+def _is_flag(values: Floats) -> bool:
+    return len(np.unique(values[:64])) <= 2 and len(np.unique(values)) <= 2
+
+
+def check_weights(weights: Doubles, name: str) -> None:
+    if not (weights >= 0).all():
+        row = int(np.argmin(weights >= 0))
+        problem = "Missing weight" if np.isnan(weights[row]) else "Negative weight"
+        raise InvalidInputError(
+            "invalid_weights", f"{problem} at {place(row, name)}. Give each row a weight of 0 or more."
+        )
+    if not weights.any():
+        raise InvalidInputError("invalid_weights", "The weights sum to zero. Give at least one row a positive weight.")
+
+
+def _weights(rows: Rows, recipe: Recipe) -> Doubles:
+    if recipe.weight_column:
+        table = as_table(rows)
+        weights = read_numbers(table.frame[recipe.weight_column], (), table.decimal)
+    elif recipe.weights is not None:
+        weights = np.array(recipe.weights, np.float64)
+    else:
+        return np.empty(0)
+    check_weights(weights, recipe.weight_column or "weights")
+    return weights
+
+
+def _truth(rows: Rows, recipe: Recipe) -> pl.Series | None:
+    if recipe.truth_column:
+        return as_table(rows).frame[recipe.truth_column]
+    return None if recipe.truth is None else pl.Series(recipe.truth, strict=False)
+
+
+def _feature_weights(features: Sequence[Feature], recipe: Recipe) -> Doubles:
+    """A weight multiplies a feature's part of the squared distance."""
+    names = [feature.name for feature in features]
+    asked = recipe.feature_weights
+    if not isinstance(asked, Mapping):
+        if len(asked) != len(names):
+            raise InvalidInputError(
+                "invalid_option",
+                f"feature_weights has {len(asked)} values for {len(names)} features. "
+                "Give one each, or give them by name.",
+                "feature_weights",
+            )
+        asked = dict(zip(names, asked, strict=True))
+    if unused := [name for name in asked if name not in names]:
+        raise InvalidInputError(
+            "invalid_option",
+            f"feature_weights names {quoted(unused[0])}, which is not a feature. Add it to features.",
+            "feature_weights",
+        )
+    return np.repeat(np.sqrt([asked.get(name, 1.0) for name in names]), [feature.width for feature in features])
+
+
+def _logged(features: Sequence[Feature], recipe: Recipe) -> Mask:
+    numbers = {feature.name for feature in features if not feature.levels}
+    if unusable := [name for name in recipe.log_columns if name not in numbers]:
+        raise InvalidInputError(
+            "invalid_option", f"log_columns names {quoted(unusable[0])}, which is not a number feature.", "log_columns"
+        )
+    return np.repeat(
+        [feature.name in recipe.log_columns for feature in features], [feature.width for feature in features]
+    )
+
+
+def _balance(preparation: Preparation, points: Points, moments: Moments, scale: Scale) -> None:
+    """Sets the factors of categories and two-valued columns, which standardising would blow up where rare.
+
+    A category gets the variance of one standardised number, but no two of its levels are ever more than 2 apart.
+    """
+    _, offsets, factors = preparation.scaling
+    by_spread = scale in ("standard", "robust")
+    for feature, span in zip(preparation.features, preparation.spans, strict=True):
+        low, high = moments.low[span.start], moments.high[span.start]
+        if feature.levels:
+            variance = float((moments.deviation[span] ** 2).sum())
+            offsets[span] = 0
+            factors[span] = (max(variance, 0.5) if by_spread else 2) ** -0.5
+        elif by_spread and low < high and _is_flag(points.rows[:, span.start]):
+            factors[span] = 2 / (high - low)
+
+
+def _dominance(preparation: Preparation, points: Points) -> list[Notice]:
+    probe = points.rows[:: points.n // max(100, PROBE_CELLS // points.d) + 1].astype(np.float64)
+    probe -= probe.mean(axis=0)
+    variances = np.square(probe / (np.abs(probe).max() or 1)).sum(axis=0)
+    shares = preparation.by_feature(variances[None])[0] / (variances.sum() or 1)
+    if np.count_nonzero(shares) < 2 or shares.max() < DOMINANT_SHARE:
+        return []
+    name = quoted(preparation.names[int(shares.argmax())])
+    message = (
+        f"Column {name} makes up {shares.max():.1%} of the distance between rows, so the others hardly count. "
+        "If they should, set scale to standard."
+    )
+    return [notice("dominant_column", message, "scale")]
+
+
+def _encode(rows: Rows, recipe: Recipe, weights: Floats, missing: Missing, run: Run) -> tuple[Choice, Encoded]:
+    names = column_names(rows)
+    if not isinstance(rows, Table) and recipe.features == names and missing == "error" and not recipe.missing_values:
+        if has_gaps(rows):  # reading lets a refit's gaps pass, since its previous model may impute them
+            require_finite(as_columns(rows))
+        return Choice([Feature(name) for name in names], [], None, []), Encoded(as_columns(rows))
+    table = as_table(rows)
+    choice = choose_features(table, recipe, weights, run)
+    if recipe.metric == "haversine" and any(feature.levels for feature in choice.features):
+        raise InvalidInputError("invalid_coordinate", "Latitude and longitude must be numbers, in decimal degrees.")
+    table = replace(table, notices=(*table.notices, *choice.notices))
+    return choice, encode(table, choice.features, recipe.markers, missing, run, fitting=True)
+
+
+def _scaled(unscaled: Preparation, points: Points, scale: Scale, moments_of: MomentsOf | None, run: Run) -> Preparation:
+    if scale == "none" and not any(feature.levels for feature in unscaled.features):
+        return unscaled
+    active, logged = points.positive(), unscaled.scaling.logged
+    moments = moments_of(unscaled) if moments_of else column_moments(active, logged, run)
+    preparation = replace(unscaled, scaling=fit_scaling(active, moments, scale, logged))
+    if preparation.named:
+        _balance(preparation, active, moments, scale)
+    return preparation
+
+
+def _no_rows_left(missing: Missing) -> InvalidInputError:
+    if missing == "drop":
+        detail = "Every row has a missing cell, so dropping them leaves none. Set missing to impute."
+        return InvalidInputError("no_rows", detail, "missing")
+    return InvalidInputError("no_rows", "No row has a value in any feature. Send rows with values, or other features.")
+
+
+def prepare_training(rows: Rows, recipe: Recipe, run: Run, moments_of: MomentsOf | None = None) -> Training:
+    """With `moments_of`, the rows are a sample, and that function measures the whole."""
+    named, columns, decimal, headers = isinstance(rows, Table), column_names(rows), None, {}
+    if isinstance(rows, Table):
+        headers = {name: header for header in columns if (name := tidy_name(header)) != header}
+        frame = rows.frame.rename(tidy_name) if headers else rows.frame
+        columns, decimal = frame.columns, settled(recipe.decimal, rows.decimal)
+        rows = replace(rows, frame=frame, decimal=decimal)
+    scale, missing = recipe.scale_for(named=named), recipe.missing_for(named=named)
+    recipe = recipe.for_columns(columns, named=named)
+
+    weights, truth = _weights(rows, recipe), _truth(rows, recipe)
+    choice, (matrix, kept, notices, filled) = _encode(rows, recipe, weights, missing, run)
+    if kept is not None:
+        weights = weights[kept] if len(weights) else weights
+        truth = None if truth is None else truth[kept]
+        if not len(kept) or (len(weights) and not weights.any()):
+            raise _no_rows_left(missing)
+
+    unscaled = Preparation(
+        features=[replace(f, header=headers[f.name]) if f.name in headers else f for f in choice.features],
+        scaling=Scaling.identity(matrix.shape[1])._replace(logged=_logged(choice.features, recipe)),
+        named=named,
+        n_columns=len(columns),
+        precision=matrix.dtype.name,
+        missing=missing,
+        markers=recipe.markers,
+        decimal=None if decimal == "unclear" else decimal,
+        id_column=recipe.id_column or choice.identifier,
+        metric=recipe.metric,
+    )
+    preparation = _scaled(unscaled, Points.of(matrix, weights), scale, moments_of, run)
+    preparation.scaling.factors[:] *= _feature_weights(choice.features, recipe)
+    is_ours = isinstance(rows, Table) or not np.may_share_memory(matrix, rows)
+    points = Points.of(preparation.transform(matrix, run, kept, in_place=is_ours), weights)
+    if scale == "none" and not recipe.feature_weights and recipe.metric not in SPHERICAL:
+        notices = [*notices, *_dominance(preparation, points)]
+    ids = row_ids(as_table(rows).frame[preparation.id_column]) if preparation.id_column else None
+    return Training(preparation, scale, points, kept, ids, truth, choice.ignored, list(notices), filled)

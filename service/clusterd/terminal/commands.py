@@ -1,0 +1,177 @@
+"""fit, predict, select-k and models. Each imports what it needs, so that `--help` is instant."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from clusterd.client import Client, Model
+
+REFUSED, NO_SERVER, INTERRUPTED = 1, 3, 130
+
+app = typer.Typer()
+
+File = Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="CSV, xlsx, Parquet, Arrow, JSON or .npy.")]
+Url = Annotated[
+    str | None, typer.Option(help="[default: CLUSTERD_URL, or http://127.0.0.1:8000; the key is CLUSTERD_API_KEY]")
+]
+
+
+def _csv_path(path: Path | None) -> Path | None:
+    """Checked before the work, so that none is wasted."""
+    if path and path.suffix.lower() in (".xlsx", ".xls", ".parquet", ".arrow", ".json", ".npy"):
+        raise typer.BadParameter("The output is CSV. Name a .csv file.")
+    if path and not path.absolute().parent.is_dir():
+        raise typer.BadParameter(f"There is no folder {path.parent}.")
+    return path
+
+
+Output = Annotated[
+    Path | None,
+    typer.Option(
+        "--output", "-o", dir_okay=False, callback=_csv_path, help="Write the rows, with a cluster column, as CSV."
+    ),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the server's reply.")]
+Features = Annotated[str | None, typer.Option(help="The columns to cluster, with commas between them.")]
+Options = Annotated[
+    list[str] | None, typer.Option("--set", metavar="OPTION=VALUE", help="Any option of the API; may be repeated.")
+]
+
+
+@contextmanager
+def _connected(url: str | None) -> Iterator["Client"]:
+    from clusterd.client import ApiError, Client, NoServerError
+    from clusterd.terminal.display import printable
+
+    try:
+        with Client(url, retries=2) as client:
+            yield client
+    except (ApiError, OSError) as error:
+        typer.echo(f"clusterd: {printable(error)}", err=True)
+        raise typer.Exit(NO_SERVER if isinstance(error, NoServerError) else REFUSED) from None
+    except KeyboardInterrupt:
+        typer.echo("clusterd: cancelled.", err=True)
+        raise typer.Exit(INTERRUPTED) from None
+
+
+def _options(pairs: list[str] | None, **named: object) -> dict[str, Any]:
+    if malformed := [pair for pair in pairs or [] if "=" not in pair]:
+        raise typer.BadParameter(f"{malformed[0]} is not OPTION=VALUE.", param_hint="--set")
+    return named | dict(pair.split("=", 1) for pair in pairs or [])
+
+
+def _previous(client: "Client", model_id: str) -> "Model | None":
+    """Fetches the model before, for its names. Someone may have deleted it since the fit."""
+    from clusterd.client import ApiError
+
+    with suppress(ApiError):
+        return client.model(model_id)
+    return None
+
+
+@app.command()
+def fit(
+    file: File,
+    k: Annotated[str | None, typer.Option("--k", "-k", help="The number of clusters. [default: auto]")] = None,
+    algorithm: Annotated[
+        str | None, typer.Option(help="kmeans, lloyd, bisecting, kmedoids, dbscan, hdbscan or spectral.")
+    ] = None,
+    features: Features = None,
+    previous_model: Annotated[
+        str | None, typer.Option(help="A model's id or alias. Keep its options, ids and names, and show what changed.")
+    ] = None,
+    name: Annotated[str | None, typer.Option(help="A label for people. [default: the file's name]")] = None,
+    pairs: Options = None,
+    output: Output = None,
+    as_json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """Cluster a file's rows, and store the model."""
+    from clusterd.terminal import display
+
+    options = _options(
+        pairs, k=k, algorithm=algorithm, features=features, previous_model=previous_model, name=name or file.name[:200]
+    )
+    with _connected(url) as client:
+        with display.progress_bar("Fitting") as progress:
+            model = client.fit(file, progress=progress, **options)
+        assert model.labels is not None
+        if as_json:
+            typer.echo(json.dumps(model.document | {"labels": display.json_labels(model.labels)}))
+        else:
+            display.show_model(model, client.profile(model))
+            if model.changes:
+                display.show_changes(model, _previous(client, model.changes["previous_model"]))
+        display.show_warnings(model.warnings)
+        if output:
+            from clusterd.terminal.saving import save_with_clusters
+
+            save_with_clusters(file, options, model.labels, output)
+
+
+@app.command()
+def predict(
+    model: Annotated[str, typer.Argument(help="A model's id, or an alias.")],
+    file: File,
+    pairs: Options = None,
+    output: Output = None,
+    as_json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """Label a file's rows with a stored model."""
+    from clusterd.terminal import display
+
+    options = _options(pairs)
+    with _connected(url) as client:
+        prediction = client.predict(model, file, **options)
+        if as_json:
+            typer.echo(json.dumps(prediction.document))
+        else:
+            display.show_prediction(prediction, client.model(prediction.model_id))
+        display.show_warnings(prediction.warnings)
+        if output:
+            from clusterd.terminal.saving import save_with_clusters
+
+            save_with_clusters(file, options, prediction.labels, output)
+
+
+@app.command()
+def select_k(
+    file: File,
+    k_min: int | None = None,
+    k_max: Annotated[int | None, typer.Option(help="[default: 10, or more if the rows call for it]")] = None,
+    features: Features = None,
+    pairs: Options = None,
+    as_json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """Recommend a number of clusters for a file's rows."""
+    from clusterd.terminal import display
+
+    options = _options(pairs, k_min=k_min, k_max=k_max, features=features)
+    with _connected(url) as client, display.progress_bar("Trying values of k") as progress:
+        selection = client.select_k(file, progress=progress, **options)
+    if as_json:
+        typer.echo(json.dumps(selection.document))
+    else:
+        display.show_selection(selection)
+    display.show_warnings(selection.warnings)
+
+
+@app.command()
+def models(limit: Annotated[int, typer.Option(min=1)] = 50, as_json: AsJson = False, url: Url = None) -> None:
+    """List stored models, newest first."""
+    from clusterd.terminal import display
+
+    with _connected(url) as client:
+        summaries = list(islice(client.models(), limit))
+    if as_json:
+        typer.echo(json.dumps(summaries))
+    else:
+        display.show_models(summaries)
