@@ -1,9 +1,12 @@
 """How much memory this process may count on, and how long it keeps what it has freed."""
 
 import ctypes
+import gc
 import os
 import platform
 import resource
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 CGROUP_V1 = "/sys/fs/cgroup/memory", "memory.limit_in_bytes"
@@ -41,3 +44,14 @@ def keep_freed() -> None:
 def release_freed() -> None:
     if _GLIBC:
         _GLIBC.malloc_trim(0)
+
+
+@contextmanager
+def loading_for_good() -> Iterator[None]:
+    """What is loaded here stays for good, so the garbage collector need not scan it, now or during a request."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

@@ -14,7 +14,7 @@ import polars as pl
 import pytest
 
 from clusterd import ApiError, Client, Cluster, Model, NoServerError
-from clusterd.terminal.display import show_changes
+from clusterd.cli.display import show_changes
 from tests.harness import Process, eventually, ok
 from tests.processes.test_access import run
 from tests.samples import SIX, customers, same_partition

@@ -8,8 +8,8 @@ from starlette.types import ASGIApp
 
 from clusterd import __version__
 from clusterd.api import openapi, problems
-from clusterd.api.express import Express
-from clusterd.api.gate import Gate
+from clusterd.api.auth import Gate
+from clusterd.api.fast_path import Express
 from clusterd.api.metrics import Metrics
 from clusterd.api.observing import Observer
 from clusterd.api.routes import aliases, datasets, images, insight, jobs, models, operations, pages, predict, selection

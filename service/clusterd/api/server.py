@@ -8,12 +8,12 @@ from types import FrameType
 
 import uvicorn
 
-from clusterd import startup
 from clusterd.api.app import serving_app
 from clusterd.api.protocol import Http11Protocol
 from clusterd.api.services import Services
 from clusterd.core.warmup import PREDICTING, warm_up
 from clusterd.jobs.crew import Crew
+from clusterd.memory import loading_for_good
 from clusterd.settings import Settings
 from clusterd.storage.store import open_store
 
@@ -47,7 +47,7 @@ class _Server(uvicorn.Server):
 
     async def _warm_up(self) -> None:
         services = self.services
-        with startup.loading():
+        with loading_for_good():
             await asyncio.to_thread(warm_up, PREDICTING)
         services.warm.set()
         while not all(worker.is_warm for worker in services.crew.first):

@@ -7,7 +7,7 @@ from typing import Annotated, TypeVar
 
 from fastapi import Depends, Request
 
-from clusterd.api.endings import Endings
+from clusterd.api.job_notifier import Endings
 from clusterd.api.model_cache import ModelCache
 from clusterd.core.run import Run
 from clusterd.errors import TooLargeError

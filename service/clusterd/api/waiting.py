@@ -9,8 +9,8 @@ from typing import NamedTuple
 from fastapi import Request, Response
 
 from clusterd import errors
-from clusterd.api.endings import Ending
 from clusterd.api.job_documents import error_of, job_document
+from clusterd.api.job_notifier import Ending
 from clusterd.api.replies import json_reply
 from clusterd.api.rows import rows_from
 from clusterd.api.services import catalog_of, services_of, tenant_of

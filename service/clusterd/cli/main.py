@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from clusterd.cli import commands
 from clusterd.errors import ClusterdError, InvalidInputError
-from clusterd.terminal import commands
 
 if TYPE_CHECKING:
     from clusterd.settings import Settings
@@ -54,7 +54,7 @@ def serve(
 ) -> None:
     """Run the API and its worker pool."""
     settings = _settings(host=host, port=port, data_dir=data_dir, workers=workers)
-    from clusterd import launch
+    from clusterd.cli import launch
 
     launch.serve(settings)
 
@@ -63,7 +63,7 @@ def serve(
 def worker(data_dir: DataDir = None, workers: Workers = None) -> None:
     """Add pool capacity to servers on a shared database."""
     settings = _settings(data_dir=data_dir, workers=workers)
-    from clusterd import launch
+    from clusterd.cli import launch
 
     launch.work(settings)
 

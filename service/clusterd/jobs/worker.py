@@ -11,9 +11,9 @@ from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
-from clusterd import logs, startup
+from clusterd import logs
 from clusterd.errors import explained, unexpected
-from clusterd.memory import keep_freed, release_freed
+from clusterd.memory import keep_freed, loading_for_good, release_freed
 
 if TYPE_CHECKING:
     from clusterd.core.run import Run
@@ -72,7 +72,7 @@ def _serve(pipe: Connection, role: str, threads: int, memory: int, niceness: int
         signal.signal(signalled, signal.SIG_IGN)
     threading.Thread(target=_die_with_parent, daemon=True).start()
     logs.configure()
-    with startup.loading():  # imports come last, so that a parent can start children before it loads anything heavy
+    with loading_for_good():  # imports come last, so that a parent can start children before it loads anything heavy
         from clusterd.core.run import Run
         from clusterd.jobs.warm import warm_worker
 

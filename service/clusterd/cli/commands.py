@@ -46,8 +46,8 @@ Options = Annotated[
 
 @contextmanager
 def _connected(url: str | None) -> Iterator["Client"]:
+    from clusterd.cli.display import printable
     from clusterd.client import ApiError, Client, NoServerError
-    from clusterd.terminal.display import printable
 
     try:
         with Client(url, retries=2) as client:
@@ -93,7 +93,7 @@ def fit(
     url: Url = None,
 ) -> None:
     """Cluster a file's rows, and store the model."""
-    from clusterd.terminal import display
+    from clusterd.cli import display
 
     options = _options(
         pairs, k=k, algorithm=algorithm, features=features, previous_model=previous_model, name=name or file.name[:200]
@@ -110,7 +110,7 @@ def fit(
                 display.show_changes(model, _previous(client, model.changes["previous_model"]))
         display.show_warnings(model.warnings)
         if output:
-            from clusterd.terminal.saving import save_with_clusters
+            from clusterd.cli.saving import save_with_clusters
 
             save_with_clusters(file, options, model.labels, output)
 
@@ -125,7 +125,7 @@ def predict(
     url: Url = None,
 ) -> None:
     """Label a file's rows with a stored model."""
-    from clusterd.terminal import display
+    from clusterd.cli import display
 
     options = _options(pairs)
     with _connected(url) as client:
@@ -136,7 +136,7 @@ def predict(
             display.show_prediction(prediction, client.model(prediction.model_id))
         display.show_warnings(prediction.warnings)
         if output:
-            from clusterd.terminal.saving import save_with_clusters
+            from clusterd.cli.saving import save_with_clusters
 
             save_with_clusters(file, options, prediction.labels, output)
 
@@ -152,7 +152,7 @@ def select_k(
     url: Url = None,
 ) -> None:
     """Recommend a number of clusters for a file's rows."""
-    from clusterd.terminal import display
+    from clusterd.cli import display
 
     options = _options(pairs, k_min=k_min, k_max=k_max, features=features)
     with _connected(url) as client, display.progress_bar("Trying values of k") as progress:
@@ -167,7 +167,7 @@ def select_k(
 @app.command()
 def models(limit: Annotated[int, typer.Option(min=1)] = 50, as_json: AsJson = False, url: Url = None) -> None:
     """List stored models, newest first."""
-    from clusterd.terminal import display
+    from clusterd.cli import display
 
     with _connected(url) as client:
         summaries = list(islice(client.models(), limit))

@@ -8,10 +8,11 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from clusterd import kernel_cache, logs, startup
+from clusterd import kernel_cache, logs
 from clusterd.access import keys_of
 from clusterd.errors import InvalidInputError, UnavailableError
 from clusterd.jobs.crew import Crew
+from clusterd.memory import loading_for_good
 from clusterd.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -51,7 +52,7 @@ def serve(settings: Settings) -> None:
                 "Requests need an API key. To show it, run: clusterd key --data-dir %s",
                 shlex.quote(str(settings.data_dir.absolute())),
             )
-        with startup.loading():
+        with loading_for_good():
             from clusterd.api import server
 
         server.serve(settings, crew, listener, keys)
