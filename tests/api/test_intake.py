@@ -4,8 +4,15 @@ import numpy as np
 import pytest
 
 from clusterd.errors import InvalidInputError
-from clusterd.jobs.intake import Body, read_body
-from clusterd.jobs.options import DatasetOptions, DriftOptions, FileOptions, FitOptions, PredictOptions, SelectOptions
+from clusterd.operations.intake import Body, read_body
+from clusterd.schemas.options import (
+    DatasetOptions,
+    DriftOptions,
+    FileOptions,
+    FitOptions,
+    PredictOptions,
+    SelectOptions,
+)
 from tests.harness import npy
 
 WITH_A_MODEL = [(PredictOptions, {"model_id": "m"}), (DriftOptions, {}), (FitOptions, {"previous_model": "m"})]

@@ -12,8 +12,8 @@ from pydantic import BaseModel
 
 from clusterd.api.services import services_of
 from clusterd.errors import TooLargeError, UnsupportedFormatError, quoted
-from clusterd.jobs.intake import Body
-from clusterd.jobs.validation import validated
+from clusterd.operations.intake import Body
+from clusterd.schemas.validation import validated
 from clusterd.storage.blobs import Blobs
 from clusterd.tables.readers.form import Form, is_form
 from clusterd.tables.readers.formats import is_packed

@@ -13,9 +13,9 @@ from clusterd.api.rows import LOOP_BYTES
 from clusterd.api.services import Services
 from clusterd.core.run import Run
 from clusterd.insight.anomalies import has_detector
-from clusterd.jobs.intake import Body, read_body
-from clusterd.jobs.options import PredictOptions
-from clusterd.jobs.predicting import predict
+from clusterd.operations.intake import Body, read_body
+from clusterd.operations.predict import predict
+from clusterd.schemas.options import PredictOptions
 
 # Multiply-adds that take less time than handing them to a thread.
 LOOP_WORK = 2_000_000

@@ -7,7 +7,7 @@ from fastapi import Query, Response
 from fastapi.responses import StreamingResponse
 from typing_extensions import TypedDict
 
-from clusterd.jobs.documents import to_json
+from clusterd.schemas.replies import to_json
 from clusterd.tables.output import MEDIA_TYPES, FileFormat
 
 Item = TypeVar("Item")

@@ -10,8 +10,9 @@ from fastapi import Request
 from clusterd.api.bodies import body_of, remove
 from clusterd.api.services import catalog_of, services_of
 from clusterd.core.run import Run
-from clusterd.jobs.intake import Options, Source, read_body, receive
-from clusterd.jobs.options import ClusteringOptions
+from clusterd.operations.intake import Options, read_body, receive
+from clusterd.schemas.options import ClusteringOptions
+from clusterd.storage.row_source import Source
 
 # A body up to this size is read on the event loop, and rows up to so many cells are worked on in a thread.
 LOOP_BYTES = 16 * 2**10

@@ -12,7 +12,7 @@ from clusterd.api.app import serving_app
 from clusterd.api.protocol import Http11Protocol
 from clusterd.api.services import Services
 from clusterd.core.warmup import PREDICTING, warm_up
-from clusterd.jobs.crew import Crew
+from clusterd.jobs.worker_set import Crew
 from clusterd.memory import loading_for_good
 from clusterd.settings import Settings
 from clusterd.storage.store import open_store

@@ -11,9 +11,9 @@ from clusterd.api.job_notifier import Endings
 from clusterd.api.model_cache import ModelCache
 from clusterd.core.run import Run
 from clusterd.errors import TooLargeError
-from clusterd.jobs.crew import Crew
 from clusterd.jobs.pool import Pool
 from clusterd.jobs.worker import Worker, WorkerDiedError
+from clusterd.jobs.worker_set import Crew
 from clusterd.settings import Settings
 from clusterd.storage.catalog import Catalog
 from clusterd.storage.store import Store

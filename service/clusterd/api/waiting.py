@@ -15,8 +15,8 @@ from clusterd.api.replies import json_reply
 from clusterd.api.rows import rows_from
 from clusterd.api.services import catalog_of, services_of, tenant_of
 from clusterd.core.arrays import Labels
-from clusterd.jobs.options import JobOptions
-from clusterd.jobs.submitting import Submission, submit
+from clusterd.jobs.submit import Submission, submit
+from clusterd.schemas.options import JobOptions
 from clusterd.storage.artifacts import load_model
 from clusterd.storage.catalog import Catalog
 from clusterd.storage.ids import new_id

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from clusterd import kernel_cache, logs
 from clusterd.access import keys_of
 from clusterd.errors import InvalidInputError, UnavailableError
-from clusterd.jobs.crew import Crew
+from clusterd.jobs.worker_set import Crew
 from clusterd.memory import loading_for_good
 from clusterd.settings import Settings
 

@@ -1,1 +1,1 @@
-"""Requests as work: their options, the functions that carry them out, and the processes that run those."""
+"""Queueing and running: submitting a job, the pool, worker processes and the Dask engine."""

@@ -8,9 +8,9 @@ from functools import partial
 
 from clusterd import logs
 from clusterd.errors import ClusterdError, UnavailableError, explained, unexpected
-from clusterd.jobs.crew import Crew
-from clusterd.jobs.execute import Order, Previous, execute
 from clusterd.jobs.worker import StoppedError, Worker, WorkerDiedError
+from clusterd.jobs.worker_set import Crew
+from clusterd.operations.fit import Order, Previous, execute
 from clusterd.settings import Settings
 from clusterd.storage.queue import Claim, Lane
 from clusterd.storage.results import NewModel, Result

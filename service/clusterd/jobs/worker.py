@@ -74,7 +74,7 @@ def _serve(pipe: Connection, role: str, threads: int, memory: int, niceness: int
     logs.configure()
     with loading_for_good():  # imports come last, so that a parent can start children before it loads anything heavy
         from clusterd.core.run import Run
-        from clusterd.jobs.warm import warm_worker
+        from clusterd.operations.warmup import warm_worker
 
         warm_worker(role)
     os.nice(niceness)

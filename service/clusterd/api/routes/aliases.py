@@ -13,7 +13,7 @@ from clusterd.api.problems import declared
 from clusterd.api.replies import Cursor, Limit, Page, json_reply
 from clusterd.api.services import Owned, services_of
 from clusterd.errors import InvalidInputError
-from clusterd.jobs.options import STRICT, Name
+from clusterd.schemas.options import STRICT, Name
 from clusterd.storage.queries import Record
 
 router = APIRouter(prefix="/aliases", tags=["aliases"])

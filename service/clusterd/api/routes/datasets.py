@@ -13,11 +13,11 @@ from clusterd.api.replies import Cursor, Limit, Page, json_reply
 from clusterd.api.rows import THREAD_CELLS, rows_from
 from clusterd.api.services import Owned, Services, services_of
 from clusterd.errors import Notice, UnavailableError
-from clusterd.jobs.datasets import joined, store_part
-from clusterd.jobs.intake import Source
-from clusterd.jobs.options import DatasetOptions, FileOptions
+from clusterd.operations.datasets import joined, store_part
+from clusterd.schemas.options import DatasetOptions, FileOptions
 from clusterd.storage.queries import Record
 from clusterd.storage.row_files import StoredRows
+from clusterd.storage.row_source import Source
 from clusterd.tables.description import Column, merge
 
 router = APIRouter(prefix="/datasets", tags=["datasets"])

@@ -9,8 +9,8 @@ from clusterd.api.openapi import BINARY, takes_file
 from clusterd.api.replies import image_reply, json_reply
 from clusterd.api.services import services_of
 from clusterd.insight.images import Palette
-from clusterd.jobs.inspecting import recoloured
-from clusterd.jobs.options import ImageOptions
+from clusterd.operations.insight import recoloured
+from clusterd.schemas.options import ImageOptions
 
 router = APIRouter(tags=["images"])
 

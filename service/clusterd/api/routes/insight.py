@@ -17,10 +17,10 @@ from clusterd.insight.drift import Drift
 from clusterd.insight.pictures import History, Method, Projection
 from clusterd.insight.profile import Profile
 from clusterd.insight.sql import Dialect
-from clusterd.jobs import inspecting
-from clusterd.jobs.documents import ModelDocument
-from clusterd.jobs.exports import Export, ExportFormat, export_of, imported
-from clusterd.jobs.options import DriftOptions
+from clusterd.operations import insight
+from clusterd.operations.export import Export, ExportFormat, export_of, imported
+from clusterd.schemas.options import DriftOptions
+from clusterd.schemas.replies import ModelDocument
 
 router = APIRouter(prefix="/models", tags=["insight"], responses=declared(404, 409, 413))
 
@@ -40,7 +40,7 @@ async def _inspect(request: Request, model_id: str, function: Callable[..., byte
 @router.get("/{model_id}/profile", response_model=Profile)
 async def get_profile(model_id: str, request: Request) -> Response:
     """Each cluster in your units and in words, with a short rule and its most typical rows."""
-    return json_reply(await _inspect(request, model_id, inspecting.profile_of))
+    return json_reply(await _inspect(request, model_id, insight.profile_of))
 
 
 @router.get("/{model_id}/projection", response_model=Projection)
@@ -48,13 +48,13 @@ async def get_projection(
     model_id: str, request: Request, method: Method = "pca", limit: Annotated[int, Query(ge=1, le=5000)] = 5000
 ) -> Response:
     """Training rows and centres in two dimensions."""
-    return json_reply(await _inspect(request, model_id, inspecting.projection_of, method, limit))
+    return json_reply(await _inspect(request, model_id, insight.projection_of, method, limit))
 
 
 @router.get("/{model_id}/history", response_model=History)
 async def get_history(model_id: str, request: Request) -> Response:
     """Centres and inertia at each iteration, for a model that was fitted with `history`."""
-    return json_reply(await _inspect(request, model_id, inspecting.history_of))
+    return json_reply(await _inspect(request, model_id, insight.history_of))
 
 
 @router.get("/{model_id}/plots/{name}", response_class=Response, responses=IMAGES)
@@ -65,14 +65,14 @@ async def get_plot(
     image_format: ImageFormat = "svg",
 ) -> Response:
     """A chart of the model."""
-    return image_reply(await _inspect(request, model_id, inspecting.chart_of, name, image_format), image_format)
+    return image_reply(await _inspect(request, model_id, insight.chart_of, name, image_format), image_format)
 
 
 @router.post("/{model_id}/drift", response_model=Drift, openapi_extra=takes_rows(DriftOptions))
 async def check_drift(model_id: str, request: Request) -> Response:
     """Whether rows still look like the training rows: in cluster shares, in distances and in each feature."""
     async with rows_from(request, DriftOptions) as (_, source):
-        return json_reply(await _inspect(request, model_id, inspecting.drift_of, source))
+        return json_reply(await _inspect(request, model_id, insight.drift_of, source))
 
 
 @router.get("/{model_id}/export", response_class=Response, responses=exports(Export))

@@ -13,7 +13,7 @@ from clusterd.api.replies import Cursor, Limit, Page, json_reply
 from clusterd.api.services import Services, services_of, tenant_of
 from clusterd.api.waiting import POLL_SECONDS
 from clusterd.errors import ClusterdError
-from clusterd.jobs.documents import to_json
+from clusterd.schemas.replies import to_json
 from clusterd.storage.queries import Record
 from clusterd.storage.queue import UNFINISHED, Status
 

@@ -14,11 +14,11 @@ from clusterd.api.problems import declared
 from clusterd.api.replies import Cursor, Limit, Page, file_reply, json_reply
 from clusterd.api.services import Owned, services_of, tenant_of
 from clusterd.api.waiting import run_job
-from clusterd.jobs.documents import ModelDocument, ModelSummary, to_json
-from clusterd.jobs.labels import count_rows, label_frames, labels_page
-from clusterd.jobs.options import FitOptions
-from clusterd.jobs.predicting import json_labels
-from clusterd.jobs.renaming import Renaming, renamed
+from clusterd.operations.labels import count_rows, label_frames, labels_page
+from clusterd.operations.predict import json_labels
+from clusterd.operations.rename import renamed
+from clusterd.schemas.options import FitOptions, Renaming
+from clusterd.schemas.replies import ModelDocument, ModelSummary, to_json
 from clusterd.tables.output import FileFormat, as_file
 
 router = APIRouter(prefix="/models", tags=["models"])

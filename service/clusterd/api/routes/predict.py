@@ -12,9 +12,9 @@ from clusterd.api.replies import attachment
 from clusterd.api.rows import THREAD_CELLS, rows_from
 from clusterd.api.services import services_of, tenant_of
 from clusterd.errors import Notice
-from clusterd.jobs.documents import Prediction
-from clusterd.jobs.options import PredictOptions
-from clusterd.jobs.predicting import predict, predict_stored
+from clusterd.operations.predict import predict, predict_stored
+from clusterd.schemas.options import PredictOptions
+from clusterd.schemas.replies import Prediction
 from clusterd.tables.output import MEDIA_TYPES
 
 router = APIRouter(tags=["models"])

@@ -10,9 +10,9 @@ from clusterd.api.problems import declared
 from clusterd.api.replies import ImageFormat, image_reply, json_reply
 from clusterd.api.services import Owned, services_of
 from clusterd.api.waiting import run_job
-from clusterd.jobs.documents import SelectionDocument
-from clusterd.jobs.inspecting import curves_of
-from clusterd.jobs.options import SelectOptions
+from clusterd.operations.insight import curves_of
+from clusterd.schemas.options import SelectOptions
+from clusterd.schemas.replies import SelectionDocument
 
 router = APIRouter(prefix="/k-selection", tags=["k-selection"])
 

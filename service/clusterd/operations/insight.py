@@ -4,13 +4,14 @@ import orjson
 
 from clusterd.core.run import Run
 from clusterd.insight import drift, pictures, profile
-from clusterd.jobs.documents import to_json
-from clusterd.jobs.intake import Body, Source, options_from
-from clusterd.jobs.options import ImageOptions
-from clusterd.jobs.validation import validated
+from clusterd.operations.intake import Body, options_from
+from clusterd.schemas.options import ImageOptions
+from clusterd.schemas.replies import to_json
+from clusterd.schemas.validation import validated
 from clusterd.storage.artifacts import load_model
 from clusterd.storage.blobs import Blobs
 from clusterd.storage.results import ModelHead
+from clusterd.storage.row_source import Source
 
 
 def profile_of(head: ModelHead, blobs: Blobs, run: Run) -> bytes:

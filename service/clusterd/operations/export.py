@@ -12,12 +12,12 @@ from clusterd.insight.anomalies import detector_of
 from clusterd.insight.portable import Part, PortableModel
 from clusterd.insight.sql import Dialect, to_sql
 from clusterd.insight.stored import read_model, upgraded, write_model
-from clusterd.jobs.documents import Metrics, ModelDocument, to_json
-from clusterd.jobs.execute import store_model
-from clusterd.jobs.intake import Body
-from clusterd.jobs.options import Name
-from clusterd.jobs.reporting import clusters_of
-from clusterd.jobs.validation import validated
+from clusterd.operations.fit import store_model
+from clusterd.operations.fit_report import clusters_of
+from clusterd.operations.intake import Body
+from clusterd.schemas.options import Name
+from clusterd.schemas.replies import Metrics, ModelDocument, to_json
+from clusterd.schemas.validation import validated
 from clusterd.storage import artifacts
 from clusterd.storage.artifacts import load_model
 from clusterd.storage.blobs import Blobs

@@ -1,19 +1,22 @@
 """What can be known about a fit before it is queued: whether it can work at all, and how large it is."""
 
-from typing import Literal
+from dataclasses import fields, replace
+from typing import Any, Literal, cast
 
 import numpy as np
 
 from clusterd.core.run import Run
+from clusterd.core.seeding import Init
+from clusterd.core.spec import Spec
 from clusterd.core.taming import feasible_ks, require_distinct, require_rows
 from clusterd.errors import InvalidInputError
-from clusterd.jobs.choices import recipe_of, start_of
-from clusterd.jobs.intake import Source
-from clusterd.jobs.options import FitOptions, JobOptions
+from clusterd.schemas.options import ClusteringOptions, FileOptions, FitOptions, JobOptions
 from clusterd.settings import Settings
 from clusterd.storage.blobs import Blobs
 from clusterd.storage.queue import Lane
-from clusterd.tables.training import check_weights, prepare_training
+from clusterd.storage.row_source import Source
+from clusterd.tables.recipe import Recipe
+from clusterd.tables.training import Training, check_weights, prepare_training
 
 # Up to here, preparing the rows once more just to check them takes a few milliseconds.
 CHECKED_CELLS = 100_000
@@ -22,6 +25,8 @@ SMALL_WORK = 5e9
 SMALL_ROWS = 500
 LOCAL_ONLY = ("weights", "truth", "truth_column", "trim", "min_size", "max_size", "previous_model")
 PASSES = {"fast": 10, "balanced": 40, "thorough": 10**6}
+# Shown by the model in other places, or as long as the rows.
+UNLISTED_OPTIONS = {"weights", "truth", "name", *FileOptions.model_fields}
 
 
 def check(options: JobOptions, source: Source, blobs: Blobs) -> None:
@@ -84,3 +89,47 @@ def lane_of(options: JobOptions, source: Source) -> Lane:
         is_brief = (options.n_init or 1) <= 10 and options.effort != "thorough"
         is_small = is_brief and source.n <= SMALL_ROWS and source.cells <= CHECKED_CELLS
     return "small" if is_small else "large"
+
+
+def _shared(options: ClusteringOptions, record: type[Recipe] | type[Spec]) -> dict[str, Any]:
+    names = {field.name for field in fields(record)}
+    return {name: value for name, value in options if name in names}
+
+
+def recipe_of(options: ClusteringOptions) -> Recipe:
+    return Recipe(**_shared(options, Recipe))
+
+
+def start_of(options: ClusteringOptions, training: Training, run: Run) -> Init:
+    """Given centres are in the caller's units, so they are prepared like rows."""
+    centres, preparation = options.centres(), training.preparation
+    if centres is None:
+        return cast("Init", options.init)
+    if centres.shape[1] != len(preparation.features) or any(feature.levels for feature in preparation.features):
+        raise InvalidInputError(
+            "invalid_option",
+            f"init has {centres.shape[1]} value(s) a centre. "
+            f"It needs a number for each of the {len(preparation.features)} feature(s), and no categories.",
+        )
+    return np.asarray(replace(preparation, precision="float64").transform(centres, run), np.float64)
+
+
+def spec_of(options: ClusteringOptions, training: Training, run: Run) -> Spec:
+    k = options.fixed_k if isinstance(options, FitOptions) else None
+    chosen: dict[str, Any] = {
+        "k": k,
+        "init": start_of(options, training, run),
+        "measured": None if k else training.measured(),
+    }
+    return Spec(**_shared(options, Spec) | chosen)
+
+
+def resolved(options: ClusteringOptions, training: Training, **choices: object) -> dict[str, Any]:
+    """Each option that applies, as it was given or chosen."""
+    preparation = training.preparation
+    chosen = {"scale": training.scale, "missing": preparation.missing, "id_column": preparation.id_column} | choices
+    return {
+        name: chosen.get(name, value)
+        for name, value in options
+        if name not in UNLISTED_OPTIONS and options.applies(name)
+    }

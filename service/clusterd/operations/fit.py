@@ -1,31 +1,106 @@
-"""Makes of a clustering the model that is stored."""
+"""Carries out a job: stored rows and options in, a result to record out. It runs in a worker process."""
 
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import orjson
 
 from clusterd.core.arrays import Doubles, Indices, Labels, Points
 from clusterd.core.assignment import tally
-from clusterd.core.fitting import Clustering, clustered
-from clusterd.core.run import Run
+from clusterd.core.fitting import Clustering, clustered, fit
+from clusterd.core.run import Run, serial_blas
 from clusterd.core.silhouette import sample_by_cluster
-from clusterd.insight.lineage import renumber
+from clusterd.insight.lineage import inherit, renumber
 from clusterd.insight.model import Model, Seen, pack_ids
+from clusterd.insight.stored import write_model
+from clusterd.operations.fit_report import Fitted, model_document
+from clusterd.operations.planning import recipe_of, spec_of
+from clusterd.operations.refit import option_changes
+from clusterd.operations.select_k import recommend_k
+from clusterd.schemas.options import FitOptions, JobOptions, SelectOptions
+from clusterd.schemas.replies import ModelDocument, cluster_names, summary_of, to_json
+from clusterd.storage import artifacts
+from clusterd.storage.artifacts import load_model
+from clusterd.storage.blobs import Blobs
+from clusterd.storage.results import ModelHead, NewModel, Result
+from clusterd.storage.row_files import StoredRows
+from clusterd.storage.row_source import Source
 from clusterd.tables.gaps import count_gaps, without_fills
 from clusterd.tables.output import among_all
-from clusterd.tables.rows import Rows, take
-from clusterd.tables.training import Training
+from clusterd.tables.rows import take
+from clusterd.tables.training import Training, prepare_training
 
 SAMPLE_ROWS, SAMPLE_BYTES = 5000, 2 * 2**20
 
 
-class Fitted(NamedTuple):
-    """The caller's rows, as they came, prepared, and clustered."""
+class Previous(NamedTuple):
+    """The model that a refit follows."""
 
-    rows: Rows
-    training: Training
-    clustering: Clustering
+    head: ModelHead
+    document: bytes
+
+
+class Order(NamedTuple):
+    """A job, with all that it needs from the database."""
+
+    kind: str
+    options: str
+    rows: StoredRows
+    previous: Previous | None
+    dask_address: str | None
+
+
+def store_model(document: ModelDocument, model: Model, blobs: Blobs) -> NewModel:
+    artifact = artifacts.save(blobs, write_model(model))
+    label_keys = [key for _, key, *_ in model.seen.label_files] if model.seen else []
+    return NewModel(
+        document["id"], summary_of(document), cluster_names(document), artifact, to_json(document), label_keys
+    )
+
+
+def _finish(
+    options: FitOptions, fitted: Fitted, model: Model, previous: Previous | None, blobs: Blobs, run: Run
+) -> NewModel:
+    changes = None
+    if previous:
+        old = load_model(blobs, previous.head.artifact)
+        ids, changes = inherit(previous.head.id, old, model, run)
+        model, fitted = renumbered(model, fitted, ids, old.next_id)
+    document = model_document(options, fitted, model, previous.head.cluster_names if previous else {})
+    if previous and changes:
+        changes["options"] = option_changes(orjson.loads(previous.document), document)
+        document["changes"] = changes
+    stored = store_model(document, model, blobs)
+    return stored if options.dataset_id else stored._replace(labels=model.training().labels)
+
+
+def _locally(options: JobOptions, order: Order, blobs: Blobs, run: Run) -> Result:
+    rows = Source(order.rows).load(blobs)
+    training = prepare_training(rows, recipe_of(options), run)
+    if isinstance(options, SelectOptions):
+        return recommend_k(options, training, training.points, len(rows), run)
+    fitted = Fitted(rows, training, fit(training.points, spec_of(options, training, run), run.stage(0.02, 0.98)))
+    return _finish(options, fitted, assemble(fitted, options.contamination, run), order.previous, blobs, run)
+
+
+def _on_dask(options: JobOptions, order: Order, blobs: Blobs, run: Run) -> Result:
+    from clusterd.jobs.dask.kmeans import Spread, connected  # Dask is optional
+
+    with connected(order.dask_address or "") as client:
+        spread = Spread(client, order.rows, recipe_of(options), options.seed, blobs, run)
+        training = spread.training
+        if isinstance(options, SelectOptions):
+            return recommend_k(options, training, spread.summary(), spread.n, run)
+        fitted = Fitted(spread.rows, training, spread.fit(spec_of(options, training, run), run))
+    model = spread.completed(assemble(fitted, options.contamination, run))
+    return _finish(options, fitted, model, order.previous, blobs, run)
+
+
+def execute(order: Order, blobs: Blobs, run: Run) -> Result:
+    options = (FitOptions if order.kind == "fit" else SelectOptions).model_validate_json(order.options)
+    with serial_blas():
+        return (_on_dask if options.engine == "dask" else _locally)(options, order, blobs, run)
 
 
 def _encoded_means(fitted: Fitted, run: Run) -> Doubles:

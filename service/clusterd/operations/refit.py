@@ -6,9 +6,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from clusterd.insight.lineage import OptionChange
-from clusterd.jobs.documents import ModelDocument
-from clusterd.jobs.options import FitOptions
-from clusterd.jobs.validation import validated
+from clusterd.schemas.options import FitOptions
+from clusterd.schemas.replies import ModelDocument
+from clusterd.schemas.validation import validated
 from clusterd.tables.names import find_column
 from clusterd.tables.rows import name_key
 

@@ -2,9 +2,9 @@
 
 from clusterd.core.run import Run
 from clusterd.errors import InvalidInputError, listed
-from clusterd.jobs.intake import Source
 from clusterd.storage.blobs import Blobs
 from clusterd.storage.row_files import StoredRows
+from clusterd.storage.row_source import Source
 from clusterd.tables.description import Column, describe
 from clusterd.tables.rows import name_key, settled
 

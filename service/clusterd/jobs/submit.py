@@ -6,12 +6,12 @@ from typing import NamedTuple
 import orjson
 
 from clusterd.errors import UnavailableError
-from clusterd.jobs.checks import check, engine_of, lane_of
-from clusterd.jobs.intake import Source
-from clusterd.jobs.options import FitOptions, JobOptions
-from clusterd.jobs.refitting import inherit_options
+from clusterd.operations.planning import check, engine_of, lane_of
+from clusterd.operations.refit import inherit_options
+from clusterd.schemas.options import FitOptions, JobOptions
 from clusterd.settings import Settings
 from clusterd.storage.queue import Kind, Lane, NewJob
+from clusterd.storage.row_source import Source
 from clusterd.storage.store import Store
 
 

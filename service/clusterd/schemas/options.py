@@ -256,3 +256,19 @@ class ImageOptions(BaseModel):
     k: int = Field(8, ge=1, le=256, description="The number of colours.")
     effort: EffortName = "balanced"
     seed: int = Field(0, ge=0, lt=2**63)
+
+
+class ClusterName(BaseModel):
+    model_config = ConfigDict(strict=True)  # other fields pass, so that a model's clusters can be edited and sent back
+
+    id: int
+    name: Name | None
+
+
+class Renaming(BaseModel):
+    model_config = STRICT
+
+    name: Name | None = None
+    clusters: list[ClusterName] | dict[str, Name | None] = Field(
+        [], description='[{"id": 0, "name": "..."}], or {"0": "..."}.'
+    )

@@ -12,12 +12,12 @@ from clusterd.errors import Notice, TooLargeError, notice, quoted
 from clusterd.insight.anomalies import anomaly_scores
 from clusterd.insight.explanations import explain
 from clusterd.insight.model import Model
-from clusterd.jobs.documents import to_json
-from clusterd.jobs.intake import Source
-from clusterd.jobs.options import PredictOptions
+from clusterd.schemas.options import PredictOptions
+from clusterd.schemas.replies import to_json
 from clusterd.storage.artifacts import load_model
 from clusterd.storage.blobs import Blobs
 from clusterd.storage.results import ModelHead
+from clusterd.storage.row_source import Source
 from clusterd.tables.names import find_column
 from clusterd.tables.output import DROPPED, FileFormat, among_all, as_file, labelled, row_ids
 from clusterd.tables.rows import Rows, Table, as_table, column_names, name_key

@@ -1,9 +1,6 @@
 """The one way in for rows: a request's bytes, query and form, to checked options and typed rows."""
 
-import hashlib
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from io import BytesIO
 from pathlib import Path
@@ -15,11 +12,10 @@ from pydantic import BaseModel
 from clusterd.core.arrays import Floats
 from clusterd.core.run import Run
 from clusterd.errors import InvalidInputError, quoted
-from clusterd.jobs.options import DriftOptions, FileOptions, PredictOptions
-from clusterd.jobs.validation import from_text, validated
+from clusterd.schemas.options import DriftOptions, FileOptions, PredictOptions
+from clusterd.schemas.validation import from_text, validated
 from clusterd.storage.blobs import Blobs
-from clusterd.storage.checksums import checksum_of
-from clusterd.storage.row_files import StoredRows, checksum_for, read_file, record_of, stacked, write_draft
+from clusterd.storage.row_source import Source
 from clusterd.tables.readers.form import Form, is_form
 from clusterd.tables.readers.formats import gunzip, read
 from clusterd.tables.readers.upload import Hints
@@ -53,64 +49,6 @@ class Body:
     def of_form(self, form: Form, file: bytes | Path) -> "Body":
         """Browsers guess a file's type from its name; its content knows better."""
         return replace(self, content=file, content_type="", gzipped=False, query=self.query + form.fields())
-
-
-@dataclass(frozen=True)
-class Source:
-    """Rows, wherever they are: in memory, in a draft file, or else in the blob store."""
-
-    stored: StoredRows
-    rows: Rows | None = None
-    draft: Path | None = None
-
-    @classmethod
-    def of(cls, rows: Rows) -> "Source":
-        return cls(record_of(rows), rows)
-
-    @property
-    def n(self) -> int:
-        return sum(self.stored["sizes"])
-
-    @property
-    def cells(self) -> int:
-        return self.n * len(self.stored["columns"])
-
-    def load(self, blobs: Blobs) -> Rows:
-        if self.rows is not None:
-            return self.rows
-        if self.draft:
-            return stacked([read_file(nullcontext(self.draft))], self.stored)
-        parts = [read_file(blobs.local(key), key, checksum_for(self.stored, key)) for key in self.stored["keys"]]
-        return stacked(parts, self.stored)
-
-    def drafted(self, blobs: Blobs) -> "Source":
-        """In a file, where another process can get at the rows without a copy."""
-        return self if self.rows is None else Source(self.stored, draft=write_draft(blobs, self.rows))
-
-    @contextmanager
-    def in_file(self, blobs: Blobs) -> Iterator["Source"]:
-        """Drafted for the moment: a file that was not kept is removed afterwards."""
-        source = self.drafted(blobs)
-        try:
-            yield source
-        finally:
-            if source.draft:
-                source.draft.unlink(missing_ok=True)
-
-    def kept(self, blobs: Blobs, *, durably: bool) -> StoredRows:
-        with self.in_file(blobs) as source:
-            if source.draft is None:
-                return self.stored
-            checksum = checksum_of(source.draft)
-            key = blobs.keep(source.draft, durably=durably)
-            return {**self.stored, "keys": [key], "checksums": {key: checksum}}
-
-    def digest(self) -> str:
-        """Of a draft's rows, however they were sent; a dataset is known by its id."""
-        if self.draft is None:
-            return ""
-        with self.draft.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def options_from(pairs: Pairs, model: type[BaseModel]) -> dict[str, Any]:

@@ -19,11 +19,11 @@ from clusterd.core.summary import Summariser
 from clusterd.core.warmup import FITTING, warm_up
 from clusterd.insight.model import Assigned, pack_ids
 from clusterd.insight.stored import write_labels
-from clusterd.jobs.intake import Source
 from clusterd.storage import artifacts
 from clusterd.storage.artifacts import ArtifactRef
 from clusterd.storage.blobs import Blobs
 from clusterd.storage.row_files import StoredRows
+from clusterd.storage.row_source import Source
 from clusterd.tables.encoding import Encoded, read_numbers
 from clusterd.tables.gaps import count_gaps
 from clusterd.tables.names import find_column

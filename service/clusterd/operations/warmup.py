@@ -4,9 +4,9 @@ import numpy as np
 
 from clusterd.core.run import Run
 from clusterd.core.warmup import FITTING, warm_up
-from clusterd.jobs import datasets, exports, inspecting, predicting  # noqa: F401 - what calls will be unpickled from
-from clusterd.jobs.execute import select_k
-from clusterd.jobs.options import SelectOptions
+from clusterd.operations import datasets, export, fit, insight, predict  # noqa: F401 - what calls will be unpickled from
+from clusterd.operations.select_k import recommend_k
+from clusterd.schemas.options import SelectOptions
 from clusterd.tables.recipe import Recipe
 from clusterd.tables.training import prepare_training
 
@@ -15,4 +15,4 @@ def warm_worker(role: str) -> None:
     warm_up(FITTING)
     if role != "reader":
         training = prepare_training(np.random.default_rng(0).random((8, 2)), Recipe(scale="standard"), Run())
-        select_k(SelectOptions(k_max=2), training, training.points, 8, Run())
+        recommend_k(SelectOptions(k_max=2), training, training.points, 8, Run())

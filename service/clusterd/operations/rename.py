@@ -3,27 +3,10 @@
 from typing import Any
 
 import orjson
-from pydantic import BaseModel, ConfigDict, Field
 
 from clusterd.errors import InvalidInputError, listed, quoted
-from clusterd.jobs.documents import ModelDocument, cluster_names, summary_of
-from clusterd.jobs.options import STRICT, Name
-
-
-class ClusterName(BaseModel):
-    model_config = ConfigDict(strict=True)  # other fields pass, so that a model's clusters can be edited and sent back
-
-    id: int
-    name: Name | None
-
-
-class Renaming(BaseModel):
-    model_config = STRICT
-
-    name: Name | None = None
-    clusters: list[ClusterName] | dict[str, Name | None] = Field(
-        [], description='[{"id": 0, "name": "..."}], or {"0": "..."}.'
-    )
+from clusterd.schemas.options import Renaming
+from clusterd.schemas.replies import ModelDocument, cluster_names, summary_of
 
 
 def renamed(renaming: Renaming, stored: bytes) -> tuple[bytes, dict[str, Any], dict[int, str]]:

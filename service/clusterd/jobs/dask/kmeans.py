@@ -26,7 +26,7 @@ from clusterd.core.spec import Found, Spec
 from clusterd.core.taming import Tamed
 from clusterd.errors import InvalidInputError, TooLargeError, UnavailableError, notice
 from clusterd.insight.model import Model
-from clusterd.jobs.parts import Labelled, Part, get_ready
+from clusterd.jobs.dask.parts import Labelled, Part, get_ready
 from clusterd.storage.blobs import Blobs
 from clusterd.storage.row_files import StoredRows, parts_of, stacked
 from clusterd.tables.gaps import without_fills

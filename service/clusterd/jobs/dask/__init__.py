@@ -1,0 +1,1 @@
+"""The Dask engine: k-means on a dataset that no one process holds."""

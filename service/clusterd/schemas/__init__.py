@@ -1,0 +1,1 @@
+"""Requests and replies: what a caller may ask, and what comes back."""
