@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 from sklearn.datasets import make_moons
 
-from clusterd.insight.pictures import colour_of
+from clusterd.insight.projection import colour_of
 from tests.harness import ok, problem
 from tests.samples import SIX, blobs, csv, customers, uneven
 

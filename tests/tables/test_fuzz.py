@@ -10,12 +10,12 @@ import pytest
 
 from clusterd.core.run import Run
 from clusterd.errors import ClusterdError
+from clusterd.preprocess.options import Recipe
+from clusterd.preprocess.training import prepare_training
 from clusterd.tables.description import describe
 from clusterd.tables.readers.formats import read
 from clusterd.tables.readers.upload import Hints
-from clusterd.tables.recipe import Recipe
 from clusterd.tables.rows import Table, require_finite
-from clusterd.tables.training import prepare_training
 from tests.harness import npy
 from tests.tables.test_formats import FILES
 

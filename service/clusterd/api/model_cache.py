@@ -5,7 +5,7 @@ import threading
 import time
 from collections import OrderedDict
 
-from clusterd.insight.model import Model
+from clusterd.model.model import Model
 from clusterd.storage.artifacts import ArtifactRef, load_model
 from clusterd.storage.blobs import DamagedFileError
 from clusterd.storage.results import ModelHead

@@ -8,7 +8,7 @@ from fastapi.responses import StreamingResponse
 from typing_extensions import TypedDict
 
 from clusterd.schemas.replies import to_json
-from clusterd.tables.output import MEDIA_TYPES, FileFormat
+from clusterd.tables.writers import MEDIA_TYPES, FileFormat
 
 Item = TypeVar("Item")
 

@@ -8,10 +8,10 @@ from typing import Any
 import polars as pl
 
 from clusterd.core.arrays import Labels
-from clusterd.tables.output import DROPPED, as_file
 from clusterd.tables.readers.formats import read
 from clusterd.tables.readers.upload import Hints
 from clusterd.tables.rows import as_table, unique_names
+from clusterd.tables.writers import DROPPED, as_file
 
 
 def save_with_clusters(file: Path, options: Mapping[str, Any], labels: Labels, output: Path) -> None:

@@ -6,7 +6,7 @@ from clusterd.core.arrays import Doubles, Floats, Labels, Points
 from clusterd.core.modes import find_modes
 from clusterd.core.outliers import REACH, Calibration, Cutoffs, Detector, calibrate, outlier_distances
 from clusterd.core.run import Run, serial_blas
-from clusterd.insight.model import Model
+from clusterd.model.model import Model
 
 # A ring or a spiral is followed closely, or the hole in it would count as normal.
 SHAPE_REACH = 0.01

@@ -17,9 +17,9 @@ from clusterd.core.run import Run
 from clusterd.core.seeding import Workspace
 from clusterd.core.silhouette import EXACT_ROWS, silhouettes
 from clusterd.errors import not_applicable
-from clusterd.insight.model import Model
-from clusterd.insight.pictures import HUES, colour_of, inertias_of, principal_plane
 from clusterd.insight.profile import effects_of, encoded_columns
+from clusterd.insight.projection import HUES, colour_of, inertias_of, principal_plane
+from clusterd.model.model import Model
 
 Names = Mapping[int, str]
 LEGEND_CLUSTERS, LABELLED_CLUSTERS, HEAT_COLUMNS = 16, 100, 30

@@ -13,7 +13,7 @@ from clusterd.core.arrays import Doubles, Floats, Indices, Labels
 from clusterd.core.run import Run
 from clusterd.errors import InvalidInputError, Notice, listed
 from clusterd.insight.anomalies import calibration_of, cutoffs_at, measure
-from clusterd.insight.model import Model
+from clusterd.model.model import Model
 from clusterd.tables.rows import Rows
 
 # In the population stability index, 0.1 is the customary line for a shift that matters.

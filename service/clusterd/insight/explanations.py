@@ -6,7 +6,7 @@ from typing_extensions import TypedDict
 from clusterd.core.arrays import Floats, Labels
 from clusterd.core.run import Run
 from clusterd.errors import not_applicable
-from clusterd.insight.model import Model
+from clusterd.model.model import Model
 
 
 class Explanation(TypedDict):

@@ -16,8 +16,8 @@ from clusterd.core.assignment import assign, packed
 from clusterd.core.metrics import from_chord
 from clusterd.core.run import Run
 from clusterd.errors import InvalidInputError, listed
-from clusterd.insight.model import Model
-from clusterd.tables.roles import as_text
+from clusterd.model.model import Model
+from clusterd.tables.column_types import as_text
 from clusterd.tables.rows import name_key
 
 # Near enough, in root-mean-square radii of the clusters.

@@ -8,9 +8,9 @@ import numpy as np
 from typing_extensions import TypedDict
 
 from clusterd.core.arrays import Doubles, Indices, Mask
-from clusterd.insight.model import Model
+from clusterd.core.quantiles import quantiles
 from clusterd.insight.rules import ClusterRule, Column, find_rule
-from clusterd.tables.scaling import quantiles
+from clusterd.model.model import Model
 
 # Beyond this many, a cluster lists only the features that set it apart most.
 MOST_FEATURES = 100

@@ -12,11 +12,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 from clusterd.errors import InvalidInputError, not_applicable
-from clusterd.insight.model import Model
+from clusterd.model.model import Model
+from clusterd.preprocess.encoding import Feature, level_positions, positions_as_numbers
 from clusterd.tables.cells import BLANKS, NO_NUMBER
-from clusterd.tables.encoding import Feature, level_positions, positions_as_numbers
+from clusterd.tables.column_types import MISSING_LEVEL
 from clusterd.tables.flags import FLAGS
-from clusterd.tables.roles import MISSING_LEVEL
 from clusterd.tables.rows import tidy_name
 
 Dialect = Literal["sqlite", "postgresql", "duckdb"]

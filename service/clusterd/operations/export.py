@@ -9,12 +9,13 @@ from pydantic import Field
 from clusterd.core.run import Run
 from clusterd.errors import InvalidInputError
 from clusterd.insight.anomalies import detector_of
-from clusterd.insight.portable import Part, PortableModel
 from clusterd.insight.sql import Dialect, to_sql
-from clusterd.insight.stored import read_model, upgraded, write_model
+from clusterd.model.export_schema import Part, PortableModel
+from clusterd.model.stored import read_model, upgraded, write_model
 from clusterd.operations.fit import store_model
 from clusterd.operations.fit_report import clusters_of
 from clusterd.operations.intake import Body
+from clusterd.preprocess.features import Ignored
 from clusterd.schemas.options import Name
 from clusterd.schemas.replies import Metrics, ModelDocument, to_json
 from clusterd.schemas.validation import validated
@@ -23,7 +24,6 @@ from clusterd.storage.artifacts import load_model
 from clusterd.storage.blobs import Blobs
 from clusterd.storage.ids import new_id, timestamp
 from clusterd.storage.results import ModelHead, NewModel
-from clusterd.tables.features import Ignored
 from clusterd.tables.readers.json_rows import parse
 
 ExportFormat = Literal["joblib", "json", "sql"]

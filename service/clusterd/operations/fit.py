@@ -12,12 +12,14 @@ from clusterd.core.fitting import Clustering, clustered, fit
 from clusterd.core.run import Run, serial_blas
 from clusterd.core.silhouette import sample_by_cluster
 from clusterd.insight.lineage import inherit, renumber
-from clusterd.insight.model import Model, Seen, pack_ids
-from clusterd.insight.stored import write_model
+from clusterd.model.model import Model, Seen, pack_ids
+from clusterd.model.stored import write_model
 from clusterd.operations.fit_report import Fitted, model_document
 from clusterd.operations.planning import recipe_of, spec_of
 from clusterd.operations.refit import option_changes
 from clusterd.operations.select_k import recommend_k
+from clusterd.preprocess.imputation import count_gaps, without_fills
+from clusterd.preprocess.training import Training, prepare_training
 from clusterd.schemas.options import FitOptions, JobOptions, SelectOptions
 from clusterd.schemas.replies import ModelDocument, cluster_names, summary_of, to_json
 from clusterd.storage import artifacts
@@ -26,10 +28,8 @@ from clusterd.storage.blobs import Blobs
 from clusterd.storage.results import ModelHead, NewModel, Result
 from clusterd.storage.row_files import StoredRows
 from clusterd.storage.row_source import Source
-from clusterd.tables.gaps import count_gaps, without_fills
-from clusterd.tables.output import among_all
 from clusterd.tables.rows import take
-from clusterd.tables.training import Training, prepare_training
+from clusterd.tables.writers import among_all
 
 SAMPLE_ROWS, SAMPLE_BYTES = 5000, 2 * 2**20
 

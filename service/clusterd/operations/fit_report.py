@@ -14,17 +14,17 @@ from clusterd.core.run import Run
 from clusterd.core.shapes import cuts_across_shapes
 from clusterd.core.spec import DENSITY
 from clusterd.errors import InvalidInputError, Notice, listed, notice, quoted
-from clusterd.insight.model import Model
+from clusterd.model.model import Model
 from clusterd.operations.fit_report import Fitted
 from clusterd.operations.labels import count_rows
 from clusterd.operations.planning import resolved
 from clusterd.operations.select_k import recommendation
+from clusterd.preprocess.training import Training
 from clusterd.schemas.options import FitOptions
 from clusterd.schemas.replies import Cluster, Evaluation, Metrics, ModelDocument, TreeNode
 from clusterd.storage.ids import new_id, timestamp
-from clusterd.tables.output import row_ids
 from clusterd.tables.rows import Rows, take
-from clusterd.tables.training import Training
+from clusterd.tables.writers import row_ids
 
 MOST_CONFUSION_CELLS = 4_000_000
 # A cluster is a few extreme rows if it has under this share of an even split, and of all rows...

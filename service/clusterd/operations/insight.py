@@ -3,7 +3,7 @@
 import orjson
 
 from clusterd.core.run import Run
-from clusterd.insight import drift, pictures, profile
+from clusterd.insight import drift, profile, projection
 from clusterd.operations.intake import Body, options_from
 from clusterd.schemas.options import ImageOptions
 from clusterd.schemas.replies import to_json
@@ -18,12 +18,12 @@ def profile_of(head: ModelHead, blobs: Blobs, run: Run) -> bytes:
     return to_json(profile.profile(head.id, load_model(blobs, head.artifact), head.cluster_names))
 
 
-def projection_of(head: ModelHead, method: pictures.Method, limit: int, blobs: Blobs, run: Run) -> bytes:
-    return to_json(pictures.projection(head.id, load_model(blobs, head.artifact), head.cluster_names, method, limit))
+def projection_of(head: ModelHead, method: projection.Method, limit: int, blobs: Blobs, run: Run) -> bytes:
+    return to_json(projection.projection(head.id, load_model(blobs, head.artifact), head.cluster_names, method, limit))
 
 
 def history_of(head: ModelHead, blobs: Blobs, run: Run) -> bytes:
-    return to_json(pictures.history(head.id, load_model(blobs, head.artifact)))
+    return to_json(projection.history(head.id, load_model(blobs, head.artifact)))
 
 
 def drift_of(head: ModelHead, source: Source, blobs: Blobs, run: Run) -> bytes:

@@ -5,13 +5,13 @@ from typing import Any
 
 import polars as pl
 
-from clusterd.insight.model import Seen
-from clusterd.insight.stored import read_labels
+from clusterd.model.model import Seen
+from clusterd.model.stored import read_labels
 from clusterd.storage import artifacts
 from clusterd.storage.artifacts import ArtifactRef
 from clusterd.storage.blobs import Blobs
 from clusterd.storage.results import ModelHead
-from clusterd.tables.output import labelled
+from clusterd.tables.writers import labelled
 
 
 def count_rows(seen: Seen) -> int:

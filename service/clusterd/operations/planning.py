@@ -10,13 +10,13 @@ from clusterd.core.seeding import Init
 from clusterd.core.spec import Spec
 from clusterd.core.taming import feasible_ks, require_distinct, require_rows
 from clusterd.errors import InvalidInputError
+from clusterd.preprocess.options import Recipe
+from clusterd.preprocess.training import Training, check_weights, prepare_training
 from clusterd.schemas.options import ClusteringOptions, FileOptions, FitOptions, JobOptions
 from clusterd.settings import Settings
 from clusterd.storage.blobs import Blobs
 from clusterd.storage.queue import Lane
 from clusterd.storage.row_source import Source
-from clusterd.tables.recipe import Recipe
-from clusterd.tables.training import Training, check_weights, prepare_training
 
 # Up to here, preparing the rows once more just to check them takes a few milliseconds.
 CHECKED_CELLS = 100_000

@@ -11,7 +11,7 @@ from clusterd.core.run import Run
 from clusterd.errors import Notice, TooLargeError, notice, quoted
 from clusterd.insight.anomalies import anomaly_scores
 from clusterd.insight.explanations import explain
-from clusterd.insight.model import Model
+from clusterd.model.model import Model
 from clusterd.schemas.options import PredictOptions
 from clusterd.schemas.replies import to_json
 from clusterd.storage.artifacts import load_model
@@ -19,8 +19,8 @@ from clusterd.storage.blobs import Blobs
 from clusterd.storage.results import ModelHead
 from clusterd.storage.row_source import Source
 from clusterd.tables.names import find_column
-from clusterd.tables.output import DROPPED, FileFormat, among_all, as_file, labelled, row_ids
 from clusterd.tables.rows import Rows, Table, as_table, column_names, name_key
+from clusterd.tables.writers import DROPPED, FileFormat, among_all, as_file, labelled, row_ids
 
 MOST_REPLY_CELLS = 50_000_000
 

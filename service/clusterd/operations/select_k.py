@@ -7,11 +7,11 @@ from clusterd.core.fitting import select
 from clusterd.core.run import Run
 from clusterd.core.selection.survey import Selection
 from clusterd.operations.planning import resolved, spec_of
+from clusterd.preprocess.training import Training
 from clusterd.schemas.options import SelectOptions
 from clusterd.schemas.replies import ByMethod, KScores, Recommendation, SelectionDocument, to_json
 from clusterd.storage.ids import new_id, timestamp
 from clusterd.storage.results import NewSelection
-from clusterd.tables.training import Training
 
 
 def selection_document(options: SelectOptions, training: Training, selection: Selection, n: int) -> SelectionDocument:

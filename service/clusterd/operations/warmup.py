@@ -6,9 +6,9 @@ from clusterd.core.run import Run
 from clusterd.core.warmup import FITTING, warm_up
 from clusterd.operations import datasets, export, fit, insight, predict  # noqa: F401 - what calls will be unpickled from
 from clusterd.operations.select_k import recommend_k
+from clusterd.preprocess.options import Recipe
+from clusterd.preprocess.training import prepare_training
 from clusterd.schemas.options import SelectOptions
-from clusterd.tables.recipe import Recipe
-from clusterd.tables.training import prepare_training
 
 
 def warm_worker(role: str) -> None:

@@ -10,10 +10,10 @@ from clusterd.core.kmeans import EffortName
 from clusterd.core.metrics import Metric
 from clusterd.core.selection.select import MAX_K as MAX_SWEEP_K
 from clusterd.core.spec import DENSITY, Algorithm
-from clusterd.tables.encoding import Missing
-from clusterd.tables.output import FileFormat
+from clusterd.preprocess.encoding import Missing
+from clusterd.preprocess.scaling import Scale
 from clusterd.tables.rows import MAX_VALUE, DecimalMark
-from clusterd.tables.scaling import Scale
+from clusterd.tables.writers import FileFormat
 
 MAX_K = 16_384
 MAX_SWEEP_VALUES = 200

@@ -9,7 +9,7 @@ from clusterd.core.selection.verdict import Structure
 from clusterd.errors import Notice
 from clusterd.insight.explanations import Explanation
 from clusterd.insight.lineage import Changes
-from clusterd.tables.features import Ignored
+from clusterd.preprocess.features import Ignored
 
 
 class Cluster(TypedDict):

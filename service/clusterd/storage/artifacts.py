@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import joblib
 
 from clusterd.errors import InternalError
-from clusterd.insight.model import Model
-from clusterd.insight.stored import HEADER, VERSION, read_model, upgraded
+from clusterd.model.model import Model
+from clusterd.model.stored import HEADER, VERSION, read_model, upgraded
 from clusterd.storage.blobs import Blobs, DamagedFileError
 
 

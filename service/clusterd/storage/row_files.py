@@ -19,7 +19,7 @@ from clusterd.errors import InternalError, InvalidInputError, Notice
 from clusterd.storage.blobs import Blobs, DamagedFileError
 from clusterd.storage.checksums import matches
 from clusterd.tables.cells import holds_codes, looks_numeric, to_numbers
-from clusterd.tables.roles import as_text
+from clusterd.tables.column_types import as_text
 from clusterd.tables.rows import Decimal, Rows, Table, as_columns, column_names, name_key
 
 

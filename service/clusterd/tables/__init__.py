@@ -1,1 +1,1 @@
-"""Bytes to typed rows; rows to the matrix that is clustered, and back."""
+"""Bytes to typed rows, and labelled rows to bytes."""

@@ -8,12 +8,12 @@ import polars as pl
 from typing_extensions import TypedDict
 
 from clusterd.core.arrays import Floats
+from clusterd.core.quantiles import quantiles
 from clusterd.core.run import Run, blocks
 from clusterd.errors import InvalidInputError
-from clusterd.tables.encoding import text_as_numbers
-from clusterd.tables.roles import Kind, count_levels, judge
+from clusterd.preprocess.encoding import text_as_numbers
+from clusterd.tables.column_types import Kind, count_levels, judge
 from clusterd.tables.rows import Rows, Table, as_columns, column_names, name_key, tidy_name
-from clusterd.tables.scaling import quantiles
 
 TOP_LEVELS = 5
 # Tukey's fences: an outlier lies this many interquartile ranges outside the quartiles.

@@ -14,8 +14,8 @@ from clusterd.api.replies import ImageFormat, attachment, image_reply, json_repl
 from clusterd.api.rows import rows_from
 from clusterd.api.services import Owned, services_of, tenant_of
 from clusterd.insight.drift import Drift
-from clusterd.insight.pictures import History, Method, Projection
 from clusterd.insight.profile import Profile
+from clusterd.insight.projection import History, Method, Projection
 from clusterd.insight.sql import Dialect
 from clusterd.operations import insight
 from clusterd.operations.export import Export, ExportFormat, export_of, imported

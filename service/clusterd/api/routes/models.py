@@ -19,7 +19,7 @@ from clusterd.operations.predict import json_labels
 from clusterd.operations.rename import renamed
 from clusterd.schemas.options import FitOptions, Renaming
 from clusterd.schemas.replies import ModelDocument, ModelSummary, to_json
-from clusterd.tables.output import FileFormat, as_file
+from clusterd.tables.writers import FileFormat, as_file
 
 router = APIRouter(prefix="/models", tags=["models"])
 

@@ -15,7 +15,7 @@ from clusterd.errors import Notice
 from clusterd.operations.predict import predict, predict_stored
 from clusterd.schemas.options import PredictOptions
 from clusterd.schemas.replies import Prediction
-from clusterd.tables.output import MEDIA_TYPES
+from clusterd.tables.writers import MEDIA_TYPES
 
 router = APIRouter(tags=["models"])
 

@@ -25,15 +25,15 @@ from clusterd.core.run import Run
 from clusterd.core.spec import Found, Spec
 from clusterd.core.taming import Tamed
 from clusterd.errors import InvalidInputError, TooLargeError, UnavailableError, notice
-from clusterd.insight.model import Model
 from clusterd.jobs.dask.parts import Labelled, Part, get_ready
+from clusterd.model.model import Model
+from clusterd.preprocess.imputation import without_fills
+from clusterd.preprocess.options import Recipe
+from clusterd.preprocess.preprocessor import Preparation
+from clusterd.preprocess.scaling import Moments, merge_moments
+from clusterd.preprocess.training import Training, prepare_training
 from clusterd.storage.blobs import Blobs
 from clusterd.storage.row_files import StoredRows, parts_of, stacked
-from clusterd.tables.gaps import without_fills
-from clusterd.tables.preparation import Preparation
-from clusterd.tables.recipe import Recipe
-from clusterd.tables.scaling import Moments, merge_moments
-from clusterd.tables.training import Training, prepare_training
 
 Result = TypeVar("Result")
 

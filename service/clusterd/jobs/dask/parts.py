@@ -17,21 +17,21 @@ from clusterd.core.rule import Rule
 from clusterd.core.run import Run
 from clusterd.core.summary import Summariser
 from clusterd.core.warmup import FITTING, warm_up
-from clusterd.insight.model import Assigned, pack_ids
-from clusterd.insight.stored import write_labels
+from clusterd.model.model import Assigned, pack_ids
+from clusterd.model.stored import write_labels
+from clusterd.preprocess.encoding import Encoded, read_numbers
+from clusterd.preprocess.imputation import count_gaps
+from clusterd.preprocess.preprocessor import Preparation
+from clusterd.preprocess.scaling import Moments, column_moments
+from clusterd.preprocess.training import check_weights
 from clusterd.storage import artifacts
 from clusterd.storage.artifacts import ArtifactRef
 from clusterd.storage.blobs import Blobs
 from clusterd.storage.row_files import StoredRows
 from clusterd.storage.row_source import Source
-from clusterd.tables.encoding import Encoded, read_numbers
-from clusterd.tables.gaps import count_gaps
 from clusterd.tables.names import find_column
-from clusterd.tables.output import among_all, row_ids
-from clusterd.tables.preparation import Preparation
 from clusterd.tables.rows import Rows, as_columns, as_table, column_names, take
-from clusterd.tables.scaling import Moments, column_moments
-from clusterd.tables.training import check_weights
+from clusterd.tables.writers import among_all, row_ids
 
 # Dask runs as many tasks as it has threads.
 ALONE = Run()

@@ -9,8 +9,9 @@ from clusterd.core.arrays import Doubles, Floats, Indices
 from clusterd.core.metrics import SPHERICAL, Metric, to_degrees
 from clusterd.core.run import Run
 from clusterd.errors import InvalidInputError, listed
-from clusterd.tables.encoding import Encoded, Feature, Missing, encode, spans_of
-from clusterd.tables.geometry import directions, places
+from clusterd.preprocess.encoding import Encoded, Feature, Missing, encode, spans_of
+from clusterd.preprocess.geometry import directions, places
+from clusterd.preprocess.scaling import Scaling
 from clusterd.tables.rows import (
     ROW_NAMES,
     DecimalMark,
@@ -22,7 +23,6 @@ from clusterd.tables.rows import (
     name_key,
     settled,
 )
-from clusterd.tables.scaling import Scaling
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from clusterd.core.arrays import Doubles, Labels, Mask
-from clusterd.tables.preparation import Preparation
+from clusterd.preprocess.preprocessor import Preparation
 
 
 def count_gaps(filled: Mapping[int, Mask], labels: Labels, shape: tuple[int, ...]) -> Doubles:

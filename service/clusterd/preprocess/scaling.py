@@ -6,6 +6,7 @@ import numpy as np
 
 from clusterd.core.arrays import Doubles, Floats, Mask, Points
 from clusterd.core.kernels.moments import measure_columns
+from clusterd.core.quantiles import quantiles
 from clusterd.core.run import Run
 
 Scale = Literal["none", "standard", "robust", "minmax"]
@@ -81,20 +82,6 @@ def merge_moments(parts: list[Moments]) -> Moments:
     span = np.where(high > low, high - low, 1)
     variance = np.average((deviations / span) ** 2 + ((means - mean) / span) ** 2, 0, mass)
     return Moments(low, high, mean, np.sqrt(variance) * span, mass.sum(axis=0))
-
-
-def quantiles(values: Floats, shares: list[float], weights: Floats | None = None) -> Doubles:
-    """NumPy's usual quantiles, with a weight of 3 counting as three copies. Empty weights count each once."""
-    if weights is None or not len(weights):
-        ranks = np.multiply(shares, len(values) - 1)
-        ordered = np.sort(values)  # vectorised, and quicker than the selection that np.quantile does
-        below, above = (ordered[rounded(ranks).astype(int)].astype(np.float64) for rounded in (np.floor, np.ceil))
-        return np.asarray(below + (above - below) * (ranks % 1))
-    order = np.argsort(values)
-    copies = weights[order] / min(1.0, weights.min())
-    ends = np.cumsum(copies)
-    positions = np.column_stack([ends - copies, ends - 1]).ravel()
-    return np.asarray(np.interp(np.multiply(shares, ends[-1] - 1), positions, np.repeat(values[order], 2)))
 
 
 def fit_scaling(points: Points, moments: Moments, scale: Scale, logged: Mask) -> Scaling:

@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 from clusterd.core.arrays import Doubles, Floats
 from clusterd.core.metrics import to_degrees
 from clusterd.errors import InvalidInputError, not_applicable
-from clusterd.insight.model import Model
+from clusterd.model.model import Model
 
 Method = Literal["pca", "tsne"]
 

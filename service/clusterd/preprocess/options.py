@@ -6,11 +6,11 @@ from typing import Literal
 
 from clusterd.core.metrics import SPHERICAL, Metric
 from clusterd.errors import InvalidInputError, quoted
-from clusterd.tables.encoding import Missing
-from clusterd.tables.geometry import coordinate_columns
+from clusterd.preprocess.encoding import Missing
+from clusterd.preprocess.geometry import coordinate_columns
+from clusterd.preprocess.scaling import Scale
 from clusterd.tables.names import find_column
 from clusterd.tables.rows import DecimalMark, name_key
-from clusterd.tables.scaling import Scale
 
 ROLES = {"id_column": "identifier", "weight_column": "weights", "truth_column": "truth"}
 

@@ -14,7 +14,7 @@ from clusterd.core.outliers import Detector
 from clusterd.core.rule import Rule
 from clusterd.core.run import Run
 from clusterd.errors import ConflictError
-from clusterd.tables.preparation import Preparation
+from clusterd.preprocess.preprocessor import Preparation
 
 
 @dataclass(frozen=True)

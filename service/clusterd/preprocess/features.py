@@ -8,14 +8,14 @@ import polars as pl
 from typing_extensions import TypedDict
 
 from clusterd.core.arrays import Doubles, Floats, Indices
+from clusterd.core.quantiles import quantiles
 from clusterd.core.run import Run
 from clusterd.errors import InvalidInputError, Notice, listed, notice, quoted
+from clusterd.preprocess.encoding import Feature, read_levels, read_numbers, without_codes
+from clusterd.preprocess.missing_codes import find_codes
+from clusterd.preprocess.options import Recipe
 from clusterd.tables.cells import holds_codes, is_prose, looks_numeric, without
-from clusterd.tables.encoding import Feature, read_levels, read_numbers, without_codes
-from clusterd.tables.missing_codes import find_codes
-from clusterd.tables.numerals import NEARLY_ALL
-from clusterd.tables.recipe import Recipe
-from clusterd.tables.roles import (
+from clusterd.tables.column_types import (
     MOST_LEVELS,
     NEARLY_CONSTANT,
     PROBE_ROWS,
@@ -25,8 +25,8 @@ from clusterd.tables.roles import (
     judge,
     level_keys,
 )
+from clusterd.tables.numerals import NEARLY_ALL
 from clusterd.tables.rows import Table
-from clusterd.tables.scaling import quantiles
 
 MOST_NAMED_LEVELS = 1000
 MOSTLY_MISSING = 0.5

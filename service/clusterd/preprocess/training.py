@@ -12,11 +12,11 @@ from clusterd.core.metrics import SPHERICAL
 from clusterd.core.run import Run
 from clusterd.core.spec import Measured
 from clusterd.errors import InvalidInputError, Notice, notice, quoted
-from clusterd.tables.encoding import Encoded, Feature, Missing, encode, read_numbers
-from clusterd.tables.features import Choice, Ignored, choose_features
-from clusterd.tables.output import row_ids
-from clusterd.tables.preparation import Preparation
-from clusterd.tables.recipe import Recipe
+from clusterd.preprocess.encoding import Encoded, Feature, Missing, encode, read_numbers
+from clusterd.preprocess.features import Choice, Ignored, choose_features
+from clusterd.preprocess.options import Recipe
+from clusterd.preprocess.preprocessor import Preparation
+from clusterd.preprocess.scaling import Moments, Scale, Scaling, column_moments, fit_scaling
 from clusterd.tables.rows import (
     Rows,
     Table,
@@ -29,7 +29,7 @@ from clusterd.tables.rows import (
     settled,
     tidy_name,
 )
-from clusterd.tables.scaling import Moments, Scale, Scaling, column_moments, fit_scaling
+from clusterd.tables.writers import row_ids
 
 MomentsOf = Callable[[Preparation], Moments]
 

@@ -14,11 +14,11 @@ from clusterd.core.kernels.measure import Measures
 from clusterd.core.outliers import Detector
 from clusterd.core.rule import Rule
 from clusterd.core.spec import Prototypes
-from clusterd.insight.model import Assigned, Model, Seen
-from clusterd.tables.encoding import Feature
-from clusterd.tables.preparation import Preparation
+from clusterd.model.model import Assigned, Model, Seen
+from clusterd.preprocess.encoding import Feature
+from clusterd.preprocess.preprocessor import Preparation
+from clusterd.preprocess.scaling import Scaling
 from clusterd.tables.rows import tidy_name
-from clusterd.tables.scaling import Scaling
 
 Stored = dict[str, Any]
 

@@ -9,7 +9,7 @@ from clusterd.core.arrays import lengths
 from clusterd.core.metrics import SPHERICAL, Metric
 from clusterd.core.outliers import TAILS
 from clusterd.core.spec import DENSITY, Algorithm
-from clusterd.tables.encoding import Missing
+from clusterd.preprocess.encoding import Missing
 from clusterd.tables.rows import MAX_COLUMNS, MAX_VALUE, DecimalMark, name_key
 
 Number = Annotated[float, Field(ge=-MAX_VALUE, le=MAX_VALUE)]

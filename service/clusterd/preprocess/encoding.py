@@ -15,8 +15,8 @@ from clusterd.core.arrays import Doubles, Floats, Indices, Mask
 from clusterd.core.run import Run
 from clusterd.errors import InvalidInputError, Notice, listed, notice, quoted
 from clusterd.tables.cells import is_number, to_numbers, without
+from clusterd.tables.column_types import MISSING_LEVEL, as_text, count_levels, distinct_cells, level_keys
 from clusterd.tables.flags import FLAGS, flags_among, read_flags
-from clusterd.tables.roles import MISSING_LEVEL, as_text, count_levels, distinct_cells, level_keys
 from clusterd.tables.rows import MAX_VALUE, Decimal, Table, bad_number, name_key, place
 
 Missing = Literal["impute", "drop", "error"]

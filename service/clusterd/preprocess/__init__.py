@@ -1,0 +1,1 @@
+"""From typed rows to the matrix that is clustered, and back."""
