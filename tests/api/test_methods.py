@@ -13,11 +13,11 @@ from sklearn.cluster import DBSCAN, HDBSCAN
 from sklearn.datasets import make_circles, make_moons
 from sklearn.metrics import adjusted_rand_score
 
+from clusterd.core.algorithms.base import Spec
 from clusterd.core.arrays import Points
 from clusterd.core.fitting import fit
 from clusterd.core.neighbours import Neighbours
 from clusterd.core.run import Run
-from clusterd.core.spec import Spec
 from tests.harness import problem
 from tests.samples import SIX, blobs, same_partition
 

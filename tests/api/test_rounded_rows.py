@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from sklearn.cluster import HDBSCAN
 from sklearn.metrics import adjusted_rand_score
 
+from clusterd.core.algorithms.base import Spec
 from clusterd.core.arrays import Points
 from clusterd.core.fitting import fit
 from clusterd.core.run import Run
-from clusterd.core.spec import Spec
 from tests.samples import same_partition
 
 METHODS = {"hdbscan": {}, "dbscan": {}, "spectral": {"k": 2}, "kmedoids": {"k": 2}}

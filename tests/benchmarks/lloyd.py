@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 from sklearn.cluster import KMeans
 
+from clusterd.core.algorithms.kmeans.lloyd import Descent, lloyd
 from clusterd.core.arrays import Points
-from clusterd.core.lloyd import Descent, lloyd
 from tests.benchmarks.measuring import RUN, SHAPES, beside, mixture, peak_memory, shape_name, timed
 
 STEPS = 100

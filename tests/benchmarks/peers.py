@@ -9,9 +9,9 @@ from sklearn.cluster import KMeans
 from sklearnex.cluster import KMeans as IntelKMeans
 from superkmeans import SuperKMeans
 
+from clusterd.core.algorithms.kmeans.pipeline import EFFORTS, Plan, kmeans
 from clusterd.core.arrays import Points, frozen
 from clusterd.core.assignment import assign, packed
-from clusterd.core.kmeans import EFFORTS, Plan, kmeans
 from clusterd.core.run import serial_blas
 from tests.benchmarks.measuring import RUN, SHAPES, beside, mixture, shape_name, timed
 

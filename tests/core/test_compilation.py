@@ -5,10 +5,10 @@ import sys
 import numpy as np
 from numba.core.dispatcher import Dispatcher
 
+from clusterd.core.algorithms.base import Spec
 from clusterd.core.arrays import Points
 from clusterd.core.fitting import fit
 from clusterd.core.run import Run
-from clusterd.core.spec import Spec
 from clusterd.core.warmup import FITTING, warm_up
 
 

@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from sklearn import metrics
 from sklearn.cluster import KMeans
 
-from clusterd.core.agreement import compare
+from clusterd.core.algorithms.base import Spec
 from clusterd.core.arrays import Points
 from clusterd.core.fitting import fit
+from clusterd.core.metrics.agreement import compare
 from clusterd.core.run import Run
-from clusterd.core.spec import Spec
 from tests.samples import blobs, same_partition
 
 seeds = st.integers(0, 2**32)

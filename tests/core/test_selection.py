@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
+from clusterd.core.algorithms.base import Spec
 from clusterd.core.arrays import Points
 from clusterd.core.fitting import select
 from clusterd.core.run import Run
-from clusterd.core.spec import Spec
 from tests.samples import blobs
 
 

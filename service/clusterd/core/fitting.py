@@ -5,19 +5,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clusterd.core.agreement import best_pairs
+from clusterd.core.algorithms.base import DENSITY, Found, Spec
+from clusterd.core.algorithms.registry import METHODS
 from clusterd.core.arrays import Doubles, Indices, Labels, Points
 from clusterd.core.assignment import squared_table, tally
 from clusterd.core.duplicates import count_distinct
-from clusterd.core.methods import METHODS
-from clusterd.core.metrics import costs, from_chord, on_sphere
-from clusterd.core.rule import Rule, distances_to
+from clusterd.core.feasibility import feasible_ks, require_distinct
+from clusterd.core.metrics.agreement import best_pairs
+from clusterd.core.metrics.distances import costs, from_chord, on_sphere
+from clusterd.core.metrics.scores import Scores, score
+from clusterd.core.predictors.base import Rule, distances_to
+from clusterd.core.rescaling import Tamed
 from clusterd.core.run import Run, serial_blas
-from clusterd.core.scores import Scores, score
 from clusterd.core.selection.select import select_k
 from clusterd.core.selection.survey import Selection
-from clusterd.core.spec import DENSITY, Found, Spec
-from clusterd.core.taming import Tamed, feasible_ks, require_distinct
 from clusterd.errors import InvalidInputError
 
 

@@ -9,25 +9,25 @@ from itertools import product
 
 import numpy as np
 
+from clusterd.core.algorithms.kmeans.kmeans_1d import best_on_line
+from clusterd.core.algorithms.kmeans.lloyd import Descent, lloyd
+from clusterd.core.algorithms.kmeans.minibatch import minibatch
+from clusterd.core.algorithms.kmeans.search import Allowance, climb
+from clusterd.core.anomalies.detector import outlier_distances
 from clusterd.core.arrays import Points
 from clusterd.core.assignment import squared_table, tally
 from clusterd.core.duplicates import count_distinct
+from clusterd.core.hierarchy import single_linkage
 from clusterd.core.kernels.compiler import CACHE_FOLDER
 from clusterd.core.kernels.measure import Measures
 from clusterd.core.kernels.medoids import swap_medoids
 from clusterd.core.kernels.moments import measure_columns
 from clusterd.core.kernels.tiles import panel_of
-from clusterd.core.line import best_on_line
-from clusterd.core.lloyd import Descent, lloyd
-from clusterd.core.methods.hierarchy import single_linkage
-from clusterd.core.minibatch import minibatch
+from clusterd.core.metrics.silhouette import silhouettes
 from clusterd.core.neighbours import Neighbours, distance_table
-from clusterd.core.outliers import outlier_distances
-from clusterd.core.rule import Rule
+from clusterd.core.predictors.base import Rule
 from clusterd.core.run import Run
-from clusterd.core.search import Allowance, climb
 from clusterd.core.seeding import Workspace
-from clusterd.core.silhouette import silhouettes
 
 Precision = type[np.floating]
 Step = Callable[[Precision], None]

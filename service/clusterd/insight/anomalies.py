@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from clusterd.core.anomalies.detector import REACH, Calibration, Cutoffs, Detector, calibrate, outlier_distances
+from clusterd.core.anomalies.modes import find_modes
 from clusterd.core.arrays import Doubles, Floats, Labels, Points
-from clusterd.core.modes import find_modes
-from clusterd.core.outliers import REACH, Calibration, Cutoffs, Detector, calibrate, outlier_distances
 from clusterd.core.run import Run, serial_blas
 from clusterd.model.model import Model
 

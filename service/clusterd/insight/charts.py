@@ -13,9 +13,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from clusterd.core.arrays import Points
+from clusterd.core.metrics.silhouette import EXACT_ROWS, silhouettes
 from clusterd.core.run import Run
 from clusterd.core.seeding import Workspace
-from clusterd.core.silhouette import EXACT_ROWS, silhouettes
 from clusterd.errors import not_applicable
 from clusterd.insight.profile import effects_of, encoded_columns
 from clusterd.insight.projection import HUES, colour_of, inertias_of, principal_plane

@@ -9,13 +9,13 @@ import numpy as np
 from PIL import ExifTags, Image, ImageCms, ImageFile, UnidentifiedImageError
 from typing_extensions import TypedDict
 
+from clusterd.core.algorithms.base import Spec
+from clusterd.core.algorithms.kmeans.pipeline import EffortName, kmeans
+from clusterd.core.algorithms.kmeans.variants import plan_of
 from clusterd.core.arrays import Doubles, Labels, Points, frozen
 from clusterd.core.assignment import assign, packed
 from clusterd.core.duplicates import count_distinct
-from clusterd.core.kmeans import EffortName, kmeans
-from clusterd.core.methods.centroids import plan_of
 from clusterd.core.run import Run, serial_blas
-from clusterd.core.spec import Spec
 from clusterd.errors import InvalidInputError, TooLargeError, UnreadableError, UnsupportedFormatError
 
 MAX_PIXELS = 64_000_000

@@ -10,10 +10,10 @@ import numpy as np
 import polars as pl
 from typing_extensions import TypedDict
 
-from clusterd.core.agreement import best_pairs
 from clusterd.core.arrays import Doubles, Floats, Indices, Labels, Mask, frozen, lengths
 from clusterd.core.assignment import assign, packed
-from clusterd.core.metrics import from_chord
+from clusterd.core.metrics.agreement import best_pairs
+from clusterd.core.metrics.distances import from_chord
 from clusterd.core.run import Run
 from clusterd.errors import InvalidInputError, listed
 from clusterd.model.model import Model

@@ -7,7 +7,7 @@ import numpy as np
 from typing_extensions import TypedDict
 
 from clusterd.core.arrays import Doubles, Floats
-from clusterd.core.metrics import to_degrees
+from clusterd.core.metrics.distances import to_degrees
 from clusterd.errors import InvalidInputError, not_applicable
 from clusterd.model.model import Model
 

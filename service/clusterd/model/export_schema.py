@@ -5,10 +5,10 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from clusterd.core.algorithms.base import DENSITY, Algorithm
+from clusterd.core.anomalies.detector import TAILS
 from clusterd.core.arrays import lengths
-from clusterd.core.metrics import SPHERICAL, Metric
-from clusterd.core.outliers import TAILS
-from clusterd.core.spec import DENSITY, Algorithm
+from clusterd.core.metrics.distances import SPHERICAL, Metric
 from clusterd.preprocess.encoding import Missing
 from clusterd.tables.rows import MAX_COLUMNS, MAX_VALUE, DecimalMark, name_key
 

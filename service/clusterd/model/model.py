@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from clusterd.core.anomalies.detector import Detector
 from clusterd.core.arrays import Doubles, Floats, Indices, Labels, Mask
-from clusterd.core.outliers import Detector
-from clusterd.core.rule import Rule
+from clusterd.core.predictors.base import Rule
 from clusterd.core.run import Run
 from clusterd.errors import ConflictError
 from clusterd.preprocess.preprocessor import Preparation

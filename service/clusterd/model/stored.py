@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from clusterd.core.algorithms.base import Prototypes
+from clusterd.core.anomalies.detector import Detector
 from clusterd.core.arrays import Doubles
 from clusterd.core.kernels.measure import Measures
-from clusterd.core.outliers import Detector
-from clusterd.core.rule import Rule
-from clusterd.core.spec import Prototypes
+from clusterd.core.predictors.base import Rule
 from clusterd.model.model import Assigned, Model, Seen
 from clusterd.preprocess.encoding import Feature
 from clusterd.preprocess.preprocessor import Preparation

@@ -9,8 +9,8 @@ import orjson
 from clusterd.core.arrays import Doubles, Indices, Labels, Points
 from clusterd.core.assignment import tally
 from clusterd.core.fitting import Clustering, clustered, fit
+from clusterd.core.metrics.silhouette import sample_by_cluster
 from clusterd.core.run import Run, serial_blas
-from clusterd.core.silhouette import sample_by_cluster
 from clusterd.insight.lineage import inherit, renumber
 from clusterd.model.model import Model, Seen, pack_ids
 from clusterd.model.stored import write_model

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from clusterd.core.agreement import compare
+from clusterd.core.algorithms.base import DENSITY
 from clusterd.core.arrays import Indices, lengths
 from clusterd.core.fitting import Clustering
-from clusterd.core.metrics import to_chord
+from clusterd.core.metrics.agreement import compare
+from clusterd.core.metrics.distances import to_chord
 from clusterd.core.run import Run
-from clusterd.core.shapes import cuts_across_shapes
-from clusterd.core.spec import DENSITY
+from clusterd.core.selection.shapes import cuts_across_shapes
 from clusterd.errors import InvalidInputError, Notice, listed, notice, quoted
 from clusterd.model.model import Model
 from clusterd.operations.fit_report import Fitted

@@ -5,10 +5,10 @@ from typing import Any, Literal, cast
 
 import numpy as np
 
+from clusterd.core.algorithms.base import Spec
+from clusterd.core.feasibility import feasible_ks, require_distinct, require_rows
 from clusterd.core.run import Run
 from clusterd.core.seeding import Init
-from clusterd.core.spec import Spec
-from clusterd.core.taming import feasible_ks, require_distinct, require_rows
 from clusterd.errors import InvalidInputError
 from clusterd.preprocess.options import Recipe
 from clusterd.preprocess.training import Training, check_weights, prepare_training

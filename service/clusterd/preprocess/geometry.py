@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from clusterd.core.arrays import Doubles, Floats, Indices, Mask
-from clusterd.core.metrics import from_degrees
+from clusterd.core.metrics.distances import from_degrees
 from clusterd.core.run import Run
 from clusterd.errors import InvalidInputError, listed
 from clusterd.tables.names import words_of

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from clusterd.core.metrics import SPHERICAL, Metric
+from clusterd.core.metrics.distances import SPHERICAL, Metric
 from clusterd.errors import InvalidInputError, quoted
 from clusterd.preprocess.encoding import Missing
 from clusterd.preprocess.geometry import coordinate_columns

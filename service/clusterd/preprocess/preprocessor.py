@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from clusterd.core.arrays import Doubles, Floats, Indices
-from clusterd.core.metrics import SPHERICAL, Metric, to_degrees
+from clusterd.core.metrics.distances import SPHERICAL, Metric, to_degrees
 from clusterd.core.run import Run
 from clusterd.errors import InvalidInputError, listed
 from clusterd.preprocess.encoding import Encoded, Feature, Missing, encode, spans_of

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from clusterd.core.algorithms.base import Measured
 from clusterd.core.arrays import Doubles, Floats, Indices, Mask, Points
-from clusterd.core.metrics import SPHERICAL
+from clusterd.core.metrics.distances import SPHERICAL
 from clusterd.core.run import Run
-from clusterd.core.spec import Measured
 from clusterd.errors import InvalidInputError, Notice, notice, quoted
 from clusterd.preprocess.encoding import Encoded, Feature, Missing, encode, read_numbers
 from clusterd.preprocess.features import Choice, Ignored, choose_features

@@ -6,10 +6,10 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
-from clusterd.core.kmeans import EffortName
-from clusterd.core.metrics import Metric
+from clusterd.core.algorithms.base import DENSITY, Algorithm
+from clusterd.core.algorithms.kmeans.pipeline import EffortName
+from clusterd.core.metrics.distances import Metric
 from clusterd.core.selection.select import MAX_K as MAX_SWEEP_K
-from clusterd.core.spec import DENSITY, Algorithm
 from clusterd.preprocess.encoding import Missing
 from clusterd.preprocess.scaling import Scale
 from clusterd.tables.rows import MAX_VALUE, DecimalMark

@@ -6,21 +6,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clusterd.core.agreement import adjusted_rand, contingency
+from clusterd.core.algorithms.base import Spec
 from clusterd.core.arrays import Floats, Indices, Labels, Points
 from clusterd.core.assignment import tally
+from clusterd.core.coreset import Summariser
 from clusterd.core.duplicates import count_distinct
-from clusterd.core.metrics import costs, from_chord, on_sphere
-from clusterd.core.rule import distances_to
+from clusterd.core.metrics.agreement import adjusted_rand, contingency
+from clusterd.core.metrics.distances import costs, from_chord, on_sphere
+from clusterd.core.metrics.scores import calinski_harabasz, davies_bouldin, measure
+from clusterd.core.metrics.silhouette import EXACT_ROWS, silhouettes
+from clusterd.core.predictors.base import distances_to
 from clusterd.core.run import Run
-from clusterd.core.scores import calinski_harabasz, davies_bouldin, measure
 from clusterd.core.seeding import Workspace
 from clusterd.core.selection.chance import is_curved, noise_like, valley_counts
 from clusterd.core.selection.method_sweep import MethodSweep
 from clusterd.core.selection.sweep import Cut, Sweep
-from clusterd.core.silhouette import EXACT_ROWS, silhouettes
-from clusterd.core.spec import Spec
-from clusterd.core.summary import Summariser
 
 # The main sweep's sample holds about this many cells, within these numbers of rows.
 SAMPLE_CELLS, FEWEST_ROWS, MOST_ROWS = 600_000, EXACT_ROWS, 16_000

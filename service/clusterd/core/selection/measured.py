@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from clusterd.core.algorithms.base import Measured, Spec
 from clusterd.core.arrays import Labels, Points
 from clusterd.core.assignment import tally
 from clusterd.core.duplicates import count_distinct
@@ -11,7 +12,6 @@ from clusterd.core.run import Run
 from clusterd.core.selection.evidence import is_plain_kmeans
 from clusterd.core.selection.survey import Selection, Survey, explore, survey
 from clusterd.core.selection.verdict import Verdict
-from clusterd.core.spec import Measured, Spec
 
 # The share of rows without gaps below which those no longer stand for all.
 FEWEST_COMPLETE = 0.3

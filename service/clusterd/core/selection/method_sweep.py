@@ -5,15 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from clusterd.core.algorithms.base import Found, Spec
+from clusterd.core.algorithms.registry import METHODS
+from clusterd.core.algorithms.spectral import Spectra
 from clusterd.core.arrays import Points
 from clusterd.core.assignment import tally
 from clusterd.core.duplicates import count_distinct
-from clusterd.core.methods import METHODS
-from clusterd.core.methods.spectral import Spectra
-from clusterd.core.rule import Rule
+from clusterd.core.predictors.base import Rule
 from clusterd.core.run import Run
 from clusterd.core.selection.sweep import Cut
-from clusterd.core.spec import Found, Spec
 
 
 class MethodSweep:

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from clusterd.core.algorithms.base import Spec
 from clusterd.core.arrays import Points
+from clusterd.core.feasibility import feasible_ks
 from clusterd.core.run import Run
 from clusterd.core.selection.measured import select_by_measurements
 from clusterd.core.selection.survey import LADDER, Selection, explore
-from clusterd.core.spec import Spec
-from clusterd.core.taming import feasible_ks
 
 USUAL_K_MAX, MAX_K = 10, 512
 

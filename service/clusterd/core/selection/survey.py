@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from clusterd.core.algorithms.base import Spec
 from clusterd.core.arrays import Points
 from clusterd.core.run import Run
 from clusterd.core.selection.evidence import Evidence, Study, is_plain_kmeans
 from clusterd.core.selection.verdict import Verdict, higher_k, judge
-from clusterd.core.spec import Spec
 
 # Past the usual range these values are probed first; all are tried only up to just beyond the most promising.
 LADDER = (13, 17, 22, 28, 36, 46, 60, 77, 100, 128)

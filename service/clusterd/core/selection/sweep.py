@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from clusterd.core.algorithms.kmeans.search import Allowance, climb
 from clusterd.core.arrays import Doubles, Labels, Points
 from clusterd.core.assignment import assign, packed, row_work, squared_table
-from clusterd.core.rule import Rule
+from clusterd.core.predictors.base import Rule
 from clusterd.core.run import Run
-from clusterd.core.search import Allowance, climb
 from clusterd.core.seeding import RESOLUTION, Workspace
 
 FEWEST_PASSES, MOST_PASSES_PER_CENTRE = 8, 60

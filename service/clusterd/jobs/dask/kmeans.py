@@ -16,14 +16,14 @@ from distributed import Client, KilledWorker, as_completed
 from distributed.client import ClosedClientError
 from distributed.comm import CommClosedError
 
+from clusterd.core.algorithms.base import Found, Spec
+from clusterd.core.algorithms.kmeans.lloyd import Step
 from clusterd.core.arrays import Doubles, Points
 from clusterd.core.fitting import Clustering, describe, fit
-from clusterd.core.lloyd import Step
-from clusterd.core.metrics import on_sphere
-from clusterd.core.rule import Rule
+from clusterd.core.metrics.distances import on_sphere
+from clusterd.core.predictors.base import Rule
+from clusterd.core.rescaling import Tamed
 from clusterd.core.run import Run
-from clusterd.core.spec import Found, Spec
-from clusterd.core.taming import Tamed
 from clusterd.errors import InvalidInputError, TooLargeError, UnavailableError, notice
 from clusterd.jobs.dask.parts import Labelled, Part, get_ready
 from clusterd.model.model import Model

@@ -12,10 +12,10 @@ import polars as pl
 
 from clusterd.core.arrays import Doubles, Floats, Indices, Points
 from clusterd.core.assignment import assign, packed, tally
-from clusterd.core.metrics import costs
-from clusterd.core.rule import Rule
+from clusterd.core.coreset import Summariser
+from clusterd.core.metrics.distances import costs
+from clusterd.core.predictors.base import Rule
 from clusterd.core.run import Run
-from clusterd.core.summary import Summariser
 from clusterd.core.warmup import FITTING, warm_up
 from clusterd.model.model import Assigned, pack_ids
 from clusterd.model.stored import write_labels

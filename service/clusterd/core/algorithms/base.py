@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
+from clusterd.core.algorithms.kmeans.lloyd import Step
+from clusterd.core.algorithms.kmeans.pipeline import EffortName
 from clusterd.core.arrays import Doubles, Indices, Labels, Mask
-from clusterd.core.kmeans import EffortName
-from clusterd.core.lloyd import Step
-from clusterd.core.metrics import SPHERICAL, Metric
+from clusterd.core.metrics.distances import SPHERICAL, Metric
 from clusterd.core.seeding import Init
 
 Algorithm = Literal["kmeans", "lloyd", "bisecting", "kmedoids", "dbscan", "hdbscan", "spectral"]

@@ -12,17 +12,17 @@ from typing import Literal
 
 import numpy as np
 
+from clusterd.core.algorithms.kmeans.kmeans_1d import best_on_line
+from clusterd.core.algorithms.kmeans.lloyd import Descent, Solution, lloyd
+from clusterd.core.algorithms.kmeans.minibatch import minibatch
+from clusterd.core.algorithms.kmeans.projection import narrow
+from clusterd.core.algorithms.kmeans.search import Allowance, search
 from clusterd.core.arrays import Doubles, Points
 from clusterd.core.assignment import row_work
+from clusterd.core.coreset import Summariser
 from clusterd.core.duplicates import merge_duplicates
-from clusterd.core.line import best_on_line
-from clusterd.core.lloyd import Descent, Solution, lloyd
-from clusterd.core.minibatch import minibatch
-from clusterd.core.projection import narrow
 from clusterd.core.run import Run
-from clusterd.core.search import Allowance, search
 from clusterd.core.seeding import Init, seed_centres
-from clusterd.core.summary import Summariser
 
 EffortName = Literal["fast", "balanced", "thorough"]
 

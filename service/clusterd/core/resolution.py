@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from clusterd.core.arrays import Doubles, Floats, Indices, Labels, Points
 from clusterd.core.duplicates import distinct_rows
-from clusterd.core.metrics import Metric, from_degrees, to_degrees
+from clusterd.core.metrics.distances import Metric, from_degrees, to_degrees
 from clusterd.core.neighbours import Neighbours
 from clusterd.core.run import Run
 

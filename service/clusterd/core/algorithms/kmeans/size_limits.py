@@ -9,14 +9,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from clusterd.core.algorithms.kmeans.lloyd import Solution, Step
+from clusterd.core.algorithms.kmeans.pipeline import Plan, Solver
 from clusterd.core.arrays import Doubles, Labels, Points
 from clusterd.core.assignment import squared_table, tally
-from clusterd.core.kmeans import Plan, Solver
-from clusterd.core.lloyd import Solution, Step
-from clusterd.core.metrics import on_sphere
+from clusterd.core.coreset import Summariser
+from clusterd.core.metrics.distances import on_sphere
 from clusterd.core.run import Run
 from clusterd.core.seeding import seed_centres
-from clusterd.core.summary import Summariser
 
 SWEEPS, FINAL_SWEEPS = 6, 40
 TOL, SETTLED = 5e-5, 2e-4

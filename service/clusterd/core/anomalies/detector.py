@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from clusterd.core.algorithms.base import Spec
+from clusterd.core.algorithms.kmeans.pipeline import kmeans
+from clusterd.core.algorithms.kmeans.variants import plan_of
 from clusterd.core.arrays import Doubles, Floats, Labels, Points, frozen
 from clusterd.core.assignment import SCALAR_COST, tally
 from clusterd.core.duplicates import count_distinct
 from clusterd.core.kernels.measure import Measures, measure_rows
-from clusterd.core.kmeans import kmeans
-from clusterd.core.methods.centroids import plan_of
 from clusterd.core.run import Run, blocks
-from clusterd.core.spec import Spec
 
 # Thresholds are stored for these shares of rows beyond them.
 TAILS = np.geomspace(1e-6, 0.5, 40)

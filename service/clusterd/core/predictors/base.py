@@ -6,13 +6,13 @@ from typing import Self
 
 import numpy as np
 
+from clusterd.core.algorithms.base import Prototypes
 from clusterd.core.arrays import Doubles, Floats, Labels, Points, frozen
 from clusterd.core.assignment import assign, packed, tally
 from clusterd.core.kernels.nearest import Centres, to_clusters
-from clusterd.core.metrics import SPHERICAL, Metric, from_chord
+from clusterd.core.metrics.distances import SPHERICAL, Metric, from_chord
 from clusterd.core.neighbours import Neighbours, distance_table
 from clusterd.core.run import Run
-from clusterd.core.spec import Prototypes
 from clusterd.errors import InvalidInputError
 
 CHUNK_ROWS = 4096

@@ -4,15 +4,15 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from clusterd.core.algorithms.base import Found, Prototypes, Spec
 from clusterd.core.arrays import Doubles, Labels, Points
 from clusterd.core.duplicates import distinct_rows
-from clusterd.core.methods.hierarchy import TIE, single_linkage, stable_clusters
-from clusterd.core.methods.resolution import Grid, repetitions
-from clusterd.core.metrics import Metric
+from clusterd.core.hierarchy import TIE, single_linkage, stable_clusters
+from clusterd.core.metrics.distances import Metric
 from clusterd.core.neighbours import Neighbours
-from clusterd.core.rule import Rule
+from clusterd.core.predictors.base import Rule
+from clusterd.core.resolution import Grid, repetitions
 from clusterd.core.run import Run
-from clusterd.core.spec import Found, Prototypes, Spec
 from clusterd.errors import InvalidInputError
 
 # Up to so many features, so many rows are fitted: a k-d tree slows towards quadratic time as rows get wider.

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from clusterd.core.algorithms.kmeans.lloyd import Solution, lloyd
+from clusterd.core.algorithms.kmeans.pipeline import Plan, Solver
 from clusterd.core.arrays import Doubles, Points
 from clusterd.core.assignment import assign, packed
 from clusterd.core.duplicates import count_distinct
-from clusterd.core.kmeans import Plan, Solver
-from clusterd.core.lloyd import Solution, lloyd
 from clusterd.core.run import Run
 from clusterd.errors import InvalidInputError
 

@@ -5,10 +5,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from clusterd.core.algorithms.base import Spec
 from clusterd.core.arrays import Floats, Points
-from clusterd.core.duplicates import count_distinct
-from clusterd.core.metrics import Metric
-from clusterd.core.spec import Spec
 from clusterd.errors import InvalidInputError
 
 # Between these powers of two, squares and their sums neither vanish nor overflow.
@@ -56,33 +54,3 @@ class Tamed(NamedTuple):
 
     def inertia(self, tamed: float) -> float:
         return finite(tamed * self.unit * self.weight_unit * self.unit)
-
-
-def require_rows(n: int, k: int, option: str) -> None:
-    if k > n:
-        raise InvalidInputError(
-            "k_exceeds_rows", f"{option}={k} exceeds the number of rows, {n}. Lower {option} or send more rows."
-        )
-
-
-def require_distinct(points: Points, k: int, metric: Metric, option: str = "k") -> None:
-    require_rows(points.n, k, option)
-    active = points.positive()
-    if (distinct := count_distinct(active.rows, k)) < k:
-        kind = "distinct directions" if metric == "cosine" else "distinct rows"
-        kind += "" if active is points else " of positive weight"
-        raise InvalidInputError(
-            "too_few_distinct_rows",
-            f"There are fewer {kind} than {option}: {distinct}, for {option}={k}. Lower {option}.",
-        )
-
-
-def feasible_ks(n: int, min_size: int | None, max_size: int | None, wanted: range) -> range:
-    """The wanted values of k at which n rows can meet the limits; an error if there is none."""
-    fewest, most = -(-n // (max_size or n)), n // (min_size or 1)
-    if not (ks := range(max(fewest, wanted.start), min(most + 1, wanted.stop))):
-        count = wanted.start if len(wanted) == 1 else "these"
-        sizes = f"{n} rows cannot form {count} clusters of {min_size or 1} to {max_size or n} rows each"
-        remedy = f"Those sizes allow k from {fewest} to {most}." if fewest <= most else "No k allows those sizes."
-        raise InvalidInputError("infeasible_sizes", f"The size limits are infeasible: {sizes}. {remedy}")
-    return ks

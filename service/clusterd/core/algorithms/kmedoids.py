@@ -6,16 +6,16 @@ most central rows of each cluster, judged on all rows or as many as the table ho
 
 import numpy as np
 
+from clusterd.core.algorithms.base import Found, Spec
 from clusterd.core.arrays import Doubles, Floats, Indices, Points
 from clusterd.core.assignment import tally
+from clusterd.core.coreset import Summariser
 from clusterd.core.duplicates import merge_duplicates
 from clusterd.core.kernels.medoids import swap_medoids
-from clusterd.core.metrics import from_chord
+from clusterd.core.metrics.distances import from_chord
 from clusterd.core.neighbours import distance_table
-from clusterd.core.rule import Rule, distances_to
+from clusterd.core.predictors.base import Rule, distances_to
 from clusterd.core.run import Run
-from clusterd.core.spec import Found, Spec
-from clusterd.core.summary import Summariser
 from clusterd.errors import InvalidInputError
 
 WHOLE_ROWS, ROWS_PER_MEDOID = 3200, 4

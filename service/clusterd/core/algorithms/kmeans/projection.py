@@ -6,8 +6,8 @@ import numpy as np
 
 from clusterd.core.arrays import Doubles, Floats, Points
 from clusterd.core.assignment import assign, packed, tally
+from clusterd.core.coreset import Summariser
 from clusterd.core.run import Run, blocks
-from clusterd.core.summary import Summariser
 
 MAX_AXES = 48
 MIN_FEATURES = 24

@@ -10,7 +10,7 @@ from clusterd.core.kernels.bounds import FARTHEST, Bounds, Motion, move_rows, re
 from clusterd.core.kernels.nearest import ROUNDING
 from clusterd.core.kernels.tiles import aligned
 from clusterd.core.kernels.vectors import LANES, SHORT_INFINITY
-from clusterd.core.metrics import on_sphere
+from clusterd.core.metrics.distances import on_sphere
 from clusterd.core.run import Run, blocks
 from clusterd.errors import InvalidInputError
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from clusterd.core.agreement import contingency
 from clusterd.core.arrays import Floats, Labels
 from clusterd.core.assignment import squared_table
+from clusterd.core.metrics.agreement import contingency
 from clusterd.core.neighbours import Neighbours, connected_parts
 from clusterd.core.run import Run
 

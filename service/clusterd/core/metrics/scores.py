@@ -6,8 +6,8 @@ import numpy as np
 
 from clusterd.core.arrays import Doubles, Labels, Points, lengths
 from clusterd.core.assignment import squared_table, tally
+from clusterd.core.metrics.silhouette import Clusters, silhouette
 from clusterd.core.run import Run
-from clusterd.core.silhouette import Clusters, silhouette
 
 TABLE_ROWS = 512
 

@@ -4,14 +4,14 @@ import heapq
 
 import numpy as np
 
+from clusterd.core.algorithms.base import Found, Spec
+from clusterd.core.algorithms.kmeans.lloyd import lloyd
+from clusterd.core.algorithms.kmeans.pipeline import kmeans
+from clusterd.core.algorithms.kmeans.variants import found_by, plan_of
 from clusterd.core.arrays import Points
 from clusterd.core.assignment import tally
 from clusterd.core.duplicates import count_distinct
-from clusterd.core.kmeans import kmeans
-from clusterd.core.lloyd import lloyd
-from clusterd.core.methods.centroids import found_by, plan_of
 from clusterd.core.run import Run
-from clusterd.core.spec import Found, Spec
 
 
 def bisecting(points: Points, spec: Spec, rng: np.random.Generator, run: Run) -> Found:

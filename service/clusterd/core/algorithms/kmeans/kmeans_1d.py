@@ -3,7 +3,7 @@
 import numpy as np
 
 from clusterd.core.arrays import Doubles, Floats, Indices, Points
-from clusterd.core.kernels.line import best_cuts
+from clusterd.core.kernels.kmeans_1d import best_cuts
 
 
 def _moments(values: Floats, weights: Floats, starts: Indices) -> Doubles:

@@ -9,16 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from clusterd.core.algorithms.base import Found, Prototypes, Spec
+from clusterd.core.algorithms.kmeans.pipeline import kmeans
+from clusterd.core.algorithms.kmeans.variants import plan_of
 from clusterd.core.arrays import Doubles, Indices, Points, lengths
+from clusterd.core.coreset import Summariser
 from clusterd.core.duplicates import count_distinct, merge_duplicates
-from clusterd.core.kmeans import kmeans
-from clusterd.core.methods.centroids import plan_of
-from clusterd.core.methods.resolution import probe, spread_if_coarse
 from clusterd.core.neighbours import Neighbours, distance_table
-from clusterd.core.rule import Rule
+from clusterd.core.predictors.base import Rule
+from clusterd.core.resolution import probe, spread_if_coarse
 from clusterd.core.run import Run
-from clusterd.core.spec import Found, Prototypes, Spec
-from clusterd.core.summary import Summariser
 from clusterd.errors import InvalidInputError
 
 # The graph is a dense matrix of at most this side, which bounds the eigensolver's time and memory.

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from clusterd.core.algorithms.base import Found, Prototypes, Spec
 from clusterd.core.arrays import Doubles, Indices, Labels, Points
 from clusterd.core.duplicates import distinct_rows
-from clusterd.core.methods.resolution import SLACK, Grid, Spread, repetitions, spread_if_coarse
-from clusterd.core.metrics import from_chord, to_chord
+from clusterd.core.metrics.distances import from_chord, to_chord
 from clusterd.core.neighbours import Neighbours
+from clusterd.core.resolution import SLACK, Grid, Spread, repetitions, spread_if_coarse
 from clusterd.core.run import Run
-from clusterd.core.spec import Found, Prototypes, Spec
 
 CURVE_ROWS = 2000
 FIRST_ROWS = 16  # unless each of these has a copy, the table was not repeated

@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from clusterd.core.agreement import best_pairs
+from clusterd.core.algorithms.base import Found, Spec
+from clusterd.core.algorithms.kmeans.lloyd import Solution, Step
+from clusterd.core.algorithms.kmeans.pipeline import EFFORTS, Plan, default_tol, kmeans, restarts
+from clusterd.core.algorithms.kmeans.size_limits import within_sizes
+from clusterd.core.algorithms.kmeans.trimmed import trimmed
 from clusterd.core.arrays import Points
 from clusterd.core.assignment import squared_table
-from clusterd.core.kmeans import EFFORTS, Plan, default_tol, kmeans, restarts
-from clusterd.core.lloyd import Solution, Step
-from clusterd.core.methods.sized import within_sizes
-from clusterd.core.methods.trimmed import trimmed
+from clusterd.core.metrics.agreement import best_pairs
 from clusterd.core.run import Run
-from clusterd.core.spec import Found, Spec
 
 LLOYD_STARTS = 10
 

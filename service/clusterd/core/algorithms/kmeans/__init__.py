@@ -1,0 +1,1 @@
+"""k-means: the default search, the textbook loop, and trimming or size limits around either."""
