@@ -10,7 +10,7 @@ import pytest
 
 from clusterd.core.run import Run
 from clusterd.errors import ClusterdError
-from clusterd.preprocess.options import Recipe
+from clusterd.preprocess.options import PreprocessOptions
 from clusterd.preprocess.training import prepare_training
 from clusterd.tables.description import describe
 from clusterd.tables.readers.formats import read
@@ -67,7 +67,7 @@ def test_damaged_files_neither_crash_nor_hang():
                 if (rows := read(content, "", Hints(10**7)).rows) is not None:
                     isinstance(rows, Table) or require_finite(rows)
                     describe(rows, Run())
-                    assert np.isfinite(prepare_training(rows, Recipe(), Run()).points.rows).all()
+                    assert np.isfinite(prepare_training(rows, PreprocessOptions(), Run()).points.rows).all()
                     read_whole += 1
         except BaseException as error:
             error.add_note(repr(content[:900]))

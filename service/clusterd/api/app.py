@@ -8,10 +8,10 @@ from starlette.types import ASGIApp
 
 from clusterd import __version__
 from clusterd.api import openapi, problems
-from clusterd.api.auth import Gate
-from clusterd.api.fast_path import Express
+from clusterd.api.auth import AuthMiddleware
+from clusterd.api.fast_path import PredictFastPath
 from clusterd.api.metrics import Metrics
-from clusterd.api.observing import Observer
+from clusterd.api.observing import ObservingMiddleware
 from clusterd.api.routes import aliases, datasets, images, insight, jobs, models, operations, pages, predict, selection
 from clusterd.api.services import Services
 
@@ -40,5 +40,5 @@ def create_app() -> FastAPI:
 def serving_app(services: Services, keys: dict[str, str]) -> ASGIApp:
     app = create_app()
     app.state.services, app.state.metrics = services, Metrics()
-    guarded = Gate(Express(app, predict.router.routes[0], services), services.settings, keys)
-    return Observer(guarded, app.state.metrics, log_all=services.settings.access_log)
+    guarded = AuthMiddleware(PredictFastPath(app, predict.router.routes[0], services), services.settings, keys)
+    return ObservingMiddleware(guarded, app.state.metrics, log_all=services.settings.access_log)

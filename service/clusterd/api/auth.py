@@ -40,7 +40,7 @@ def _names_this_machine(authority: bytes) -> bool:
         return False
 
 
-class Gate:
+class AuthMiddleware:
     """`keys` maps each key to its tenant. Without any, only this machine's own pages and programs are served."""
 
     def __init__(self, app: ASGIApp, settings: Settings, keys: dict[str, str]) -> None:

@@ -28,7 +28,7 @@ def _in_step() -> Awaitable[None]:
     return asyncio.sleep(0)
 
 
-class Express:
+class PredictFastPath:
     def __init__(self, app: ASGIApp, route: BaseRoute, services: Services) -> None:
         self._app, self._route, self._services = app, route, services
         self._most_bytes = min(LOOP_BYTES, services.settings.body_bytes)
@@ -72,6 +72,6 @@ class Express:
         model = await self._services.models.model(head)
         if "anomaly" in options.include and not has_detector(model):
             return None  # the first such request makes it from the training rows
-        if not model.rule.is_plain or len(rows) * model.rule.centres.size >= LOOP_WORK:
+        if not model.predictor.is_plain or len(rows) * model.predictor.centres.size >= LOOP_WORK:
             return None
         return predict(head, model, rows, options, ALONE).content

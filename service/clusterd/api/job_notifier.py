@@ -20,7 +20,7 @@ class Ending(asyncio.Event):
         self.clear()
 
 
-class Endings:
+class JobNotifier:
     def __init__(self) -> None:
         self._watchers: dict[Ending, tuple[str, asyncio.AbstractEventLoop]] = {}
 

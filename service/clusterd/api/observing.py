@@ -20,7 +20,7 @@ def _is_routine(method: str, route: str, status: int) -> bool:
     return route.startswith("/health") or (status < 400 and (method == "GET" or route == "/predict"))
 
 
-class Observer:
+class ObservingMiddleware:
     """The outermost layer. It leaves `header_map` and `request_id` in the scope, and `status` once that is sent."""
 
     def __init__(self, app: ASGIApp, metrics: Metrics, *, log_all: bool) -> None:

@@ -12,29 +12,29 @@ from clusterd.api.services import catalog_of, services_of
 from clusterd.core.run import Run
 from clusterd.operations.intake import Options, read_body, receive
 from clusterd.schemas.options import ClusteringOptions
-from clusterd.storage.row_source import Source
+from clusterd.storage.row_source import RowSource
 
 # A body up to this size is read on the event loop, and rows up to so many cells are worked on in a thread.
 LOOP_BYTES = 16 * 2**10
 THREAD_CELLS = 100_000
 
 
-async def _read(request: Request, model: type[Options]) -> tuple[Options, Source | None]:
+async def _read(request: Request, model: type[Options]) -> tuple[Options, RowSource | None]:
     services = services_of(request)
     async with body_of(request) as body:
         if not body.is_large and isinstance(body.content, bytes) and len(body.content) <= LOOP_BYTES:
             options, rows = read_body(body, model)
-            return options, None if rows is None else Source.of(rows)
+            return options, None if rows is None else RowSource.of(rows)
         elsewhere = services.in_process if body.is_large else services.in_thread
         return await elsewhere(partial(receive, body, model, services.store.blobs))
 
 
 @asynccontextmanager
-async def rows_from(request: Request, model: type[Options]) -> AsyncIterator[tuple[Options, Source]]:
+async def rows_from(request: Request, model: type[Options]) -> AsyncIterator[tuple[Options, RowSource]]:
     """The options, and the rows or the dataset that they name. A file of rows that was not kept is then removed."""
     options, source = await _read(request, model)
     if source is None:
-        source = Source(await asyncio.to_thread(catalog_of(request).dataset_rows, vars(options)["dataset_id"]))
+        source = RowSource(await asyncio.to_thread(catalog_of(request).dataset_rows, vars(options)["dataset_id"]))
     try:
         if not isinstance(options, ClusteringOptions):  # jobs have an estimate of their own
             Run(memory=services_of(request).settings.job_bytes).require(2 * source.stored["bytes"])

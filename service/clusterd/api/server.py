@@ -12,7 +12,7 @@ from clusterd.api.app import serving_app
 from clusterd.api.protocol import Http11Protocol
 from clusterd.api.services import Services
 from clusterd.core.warmup import PREDICTING, warm_up
-from clusterd.jobs.worker_set import Crew
+from clusterd.jobs.worker_set import WorkerSet
 from clusterd.memory import loading_for_good
 from clusterd.settings import Settings
 from clusterd.storage.store import open_store
@@ -50,7 +50,7 @@ class _Server(uvicorn.Server):
         with loading_for_good():
             await asyncio.to_thread(warm_up, PREDICTING)
         services.warm.set()
-        while not all(worker.is_warm for worker in services.crew.first):
+        while not all(worker.is_warm for worker in services.worker_set.first):
             await asyncio.sleep(0.02)
         services.is_ready = True
         log.info("Ready")
@@ -67,14 +67,14 @@ class _Server(uvicorn.Server):
         self._warming.cancel()
         self.services.pool.stop(self.services.settings.drain_seconds)
         await asyncio.gather(super().shutdown(sockets), self._drain_pool())
-        self.services.crew.kill()  # or a thread that waits for a reader would hold up the exit
+        self.services.worker_set.kill()  # or a thread that waits for a reader would hold up the exit
 
     async def _drain_pool(self) -> None:
         await asyncio.to_thread(self.services.pool.join)
         self.services.is_closing = True  # whoever still waits for a job gets a 202
 
 
-def serve(settings: Settings, crew: Crew, listener: socket.socket, keys: dict[str, str]) -> None:
+def serve(settings: Settings, worker_set: WorkerSet, listener: socket.socket, keys: dict[str, str]) -> None:
     sys.setswitchinterval(SWITCH_SECONDS)
     with open_store(settings) as store:
-        _Server(Services(settings, store, crew), keys).run([listener])
+        _Server(Services(settings, store, worker_set), keys).run([listener])

@@ -7,13 +7,13 @@ from typing import Annotated, TypeVar
 
 from fastapi import Depends, Request
 
-from clusterd.api.job_notifier import Endings
+from clusterd.api.job_notifier import JobNotifier
 from clusterd.api.model_cache import ModelCache
 from clusterd.core.run import Run
 from clusterd.errors import TooLargeError
 from clusterd.jobs.pool import Pool
 from clusterd.jobs.worker import Worker, WorkerDiedError
-from clusterd.jobs.worker_set import Crew
+from clusterd.jobs.worker_set import WorkerSet
 from clusterd.settings import Settings
 from clusterd.storage.catalog import Catalog
 from clusterd.storage.store import Store
@@ -25,19 +25,19 @@ Result = TypeVar("Result")
 class Services:
     settings: Settings
     store: Store
-    crew: Crew
-    endings: Endings = field(default_factory=Endings)
+    worker_set: WorkerSet
+    notifier: JobNotifier = field(default_factory=JobNotifier)
     warm: asyncio.Event = field(default_factory=asyncio.Event)  # this process's own kernels are loaded
     is_ready: bool = False
     is_stopping: bool = False  # it takes no more jobs
     is_closing: bool = False  # its pool has drained
 
     def __post_init__(self) -> None:
-        self.pool = Pool(self.store, self.crew, self.settings, self.endings.announce)
+        self.pool = Pool(self.store, self.worker_set, self.settings, self.notifier.announce)
         self.models = ModelCache(self.store, self.settings.model_cache_bytes)
         # Last in, first out: the reader that is warm is used again, and the spare only beside it.
         self.idle_readers: asyncio.LifoQueue[Worker] = asyncio.LifoQueue()
-        for reader in reversed(self.crew.readers):
+        for reader in reversed(self.worker_set.readers):
             self.idle_readers.put_nowait(reader)
 
     async def start_reader(self) -> None:
@@ -47,7 +47,7 @@ class Services:
         self.idle_readers.put_nowait(reader)
 
     async def in_thread(self, function: Callable[[Run], Result]) -> Result:
-        return await asyncio.to_thread(function, Run(self.crew.threads))
+        return await asyncio.to_thread(function, Run(self.worker_set.threads))
 
     async def in_process(self, function: Callable[[Run], Result]) -> Result:
         """For work that would hold the GIL for long. It is tried twice, since a reader can be killed."""

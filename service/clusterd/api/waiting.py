@@ -29,12 +29,12 @@ POLL_SECONDS = 0.1
 _WAIT = re.compile(r'(?:^|[,;\s])wait\s*=\s*"?(\d{1,9}(?:\.\d+)?)')
 
 
-class Wishes(NamedTuple):
-    patience: float  # seconds
+class Preferences(NamedTuple):
+    wait_seconds: float  # seconds
     idempotency_key: str | None
 
     @classmethod
-    def of(cls, request: Request) -> "Wishes":
+    def of(cls, request: Request) -> "Preferences":
         prefer = ",".join(request.headers.getlist("prefer")).lower()
         key = request.headers.get("idempotency-key") or None
         if key and len(key) > 255:
@@ -45,7 +45,7 @@ class Wishes(NamedTuple):
 
     @property
     def may_return_later(self) -> bool:
-        return self.patience < math.inf or self.idempotency_key is not None
+        return self.wait_seconds < math.inf or self.idempotency_key is not None
 
 
 async def _caller_left(request: Request) -> None:
@@ -53,11 +53,11 @@ async def _caller_left(request: Request) -> None:
         pass
 
 
-async def _wait(request: Request, job_id: str, ending: Ending, wishes: Wishes) -> Record | Result:
+async def _wait(request: Request, job_id: str, ending: Ending, preferences: Preferences) -> Record | Result:
     services = services_of(request)
     tenant = tenant_of(request)
-    deadline = time.monotonic() + wishes.patience
-    if not wishes.patience:
+    deadline = time.monotonic() + preferences.wait_seconds
+    if not preferences.wait_seconds:
         return await asyncio.to_thread(services.store.queue.get, tenant, job_id)
     left = asyncio.ensure_future(_caller_left(request))
     try:
@@ -71,7 +71,7 @@ async def _wait(request: Request, job_id: str, ending: Ending, wishes: Wishes) -
                 if left.done() or time.monotonic() >= deadline:
                     raise
                 continue
-            if left.done() and wishes.idempotency_key is None:
+            if left.done() and preferences.idempotency_key is None:
                 return await asyncio.to_thread(services.store.queue.cancel, tenant, job_id)
             if job.status not in UNFINISHED or left.done() or time.monotonic() >= deadline or services.is_closing:
                 return job
@@ -91,13 +91,15 @@ def _read_back(catalog: Catalog, job: Record) -> Done:
     if job.kind != "fit":
         return Done(job.result_id, catalog.selection_document(job.result_id), None)
     model = None if job.dataset_id else load_model(catalog.blobs, catalog.model_head(job.result_id).artifact)
-    return Done(job.result_id, catalog.model_document(job.result_id), model.training().labels if model else None)
+    return Done(
+        job.result_id, catalog.model_document(job.result_id), model.require_training_data().labels if model else None
+    )
 
 
-async def _submit(request: Request, job_id: str, model: type[JobOptions], wishes: Wishes) -> str:
+async def _submit(request: Request, job_id: str, model: type[JobOptions], preferences: Preferences) -> str:
     services = services_of(request)
     async with rows_from(request, model) as (options, source):
-        key, durable = wishes.idempotency_key, wishes.may_return_later
+        key, durable = preferences.idempotency_key, preferences.may_return_later
         submission = Submission(job_id, tenant_of(request), options, source, key, durable)
         job_id, lane = await asyncio.to_thread(submit, submission, services.store, services.settings)
     services.pool.wake(lane)
@@ -107,13 +109,13 @@ async def _submit(request: Request, job_id: str, model: type[JobOptions], wishes
 async def run_job(request: Request, model: type[JobOptions]) -> Done | Response:
     """The job's result, or else the 202 to answer with."""
     services = services_of(request)
-    wishes, job_id = Wishes.of(request), new_id("job")
-    with services.endings.watch(job_id) as ending:
-        job_id = request.scope["job_id"] = await _submit(request, job_id, model, wishes)
-        job = await _wait(request, job_id, ending, wishes)
+    preferences, job_id = Preferences.of(request), new_id("job")
+    with services.notifier.watch(job_id) as ending:
+        job_id = request.scope["job_id"] = await _submit(request, job_id, model, preferences)
+        job = await _wait(request, job_id, ending, preferences)
     if isinstance(job, Result):
         return Done(job.id, job.document, job.labels if isinstance(job, NewModel) else None)
-    if job.status in UNFINISHED or not wishes.patience:
+    if job.status in UNFINISHED or not preferences.wait_seconds:
         return json_reply(job_document(job), 202, {"Location": f"/jobs/{job.id}", "Retry-After": "1"})
     if job.status == "cancelled":
         raise errors.ConflictError(

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from clusterd import kernel_cache, logs
 from clusterd.access import keys_of
 from clusterd.errors import InvalidInputError, UnavailableError
-from clusterd.jobs.worker_set import Crew
+from clusterd.jobs.worker_set import WorkerSet
 from clusterd.memory import loading_for_good
 from clusterd.settings import Settings
 
@@ -19,14 +19,14 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def _crew(settings: Settings, *, serving: bool) -> Iterator[Crew]:
+def _worker_set(settings: Settings, *, serving: bool) -> Iterator[WorkerSet]:
     logs.configure()
     kernel_cache.fall_back_to(settings.data_dir / "kernels")
-    crew = Crew.started(settings, serving=serving)
+    worker_set = WorkerSet.started(settings, serving=serving)
     try:
-        yield crew
+        yield worker_set
     finally:
-        crew.kill()
+        worker_set.kill()
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -44,7 +44,7 @@ def _listen(host: str, port: int) -> socket.socket:
 
 def serve(settings: Settings) -> None:
     keys = keys_of(settings)
-    with _listen(settings.host, settings.port) as listener, _crew(settings, serving=True) as crew:
+    with _listen(settings.host, settings.port) as listener, _worker_set(settings, serving=True) as worker_set:
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         log.info("Listening on http://%s:%d, with data in %s", host, listener.getsockname()[1], settings.data_dir)
         if keys and not settings.api_keys.get_secret_value().strip(", "):
@@ -55,7 +55,7 @@ def serve(settings: Settings) -> None:
         with loading_for_good():
             from clusterd.api import server
 
-        server.serve(settings, crew, listener, keys)
+        server.serve(settings, worker_set, listener, keys)
 
 
 def work(settings: Settings) -> None:
@@ -68,12 +68,12 @@ def work(settings: Settings) -> None:
     stop = threading.Event()
     for signalled in (signal.SIGINT, signal.SIGTERM):
         signal.signal(signalled, lambda *_: stop.set())
-    with _crew(settings, serving=False) as crew:
+    with _worker_set(settings, serving=False) as worker_set:
         from clusterd.jobs.pool import Pool
         from clusterd.storage.store import open_store
 
         with open_store(settings) as store:
-            pool = Pool(store, crew, settings)
+            pool = Pool(store, worker_set, settings)
             pool.start()
             log.info("Taking jobs")
             stop.wait()

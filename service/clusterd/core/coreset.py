@@ -27,7 +27,7 @@ def draw(importance: Floats, size: int, rng: np.random.Generator) -> tuple[Indic
     return rows, np.where(shares >= 2, 1, shares / counts)
 
 
-class Summariser:
+class CoresetSampler:
     """Draws weighted samples on which any centres have about their true inertia. Weights must be positive."""
 
     def __init__(self, points: Points, rng: np.random.Generator, run: Run) -> None:

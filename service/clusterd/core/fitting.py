@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clusterd.core.algorithms.base import DENSITY, Found, Spec
+from clusterd.core.algorithms.base import DENSITY, FitResult, Spec
 from clusterd.core.algorithms.registry import METHODS
 from clusterd.core.arrays import Doubles, Indices, Labels, Points
 from clusterd.core.assignment import squared_table, tally
@@ -14,8 +14,8 @@ from clusterd.core.feasibility import feasible_ks, require_distinct
 from clusterd.core.metrics.agreement import best_pairs
 from clusterd.core.metrics.distances import costs, from_chord, on_sphere
 from clusterd.core.metrics.scores import Scores, score
-from clusterd.core.predictors.base import Rule, distances_to
-from clusterd.core.rescaling import Tamed
+from clusterd.core.predictors.base import Predictor, distances_to
+from clusterd.core.rescaling import RescaledData
 from clusterd.core.run import Run, serial_blas
 from clusterd.core.selection.select import select_k
 from clusterd.core.selection.survey import Selection
@@ -26,8 +26,8 @@ class Clustering(NamedTuple):
     """Clusters are in the order that callers see, by falling size or as given; `found` is in the method's own."""
 
     spec: Spec  # with every choice made
-    found: Found
-    rule: Rule
+    found: FitResult
+    predictor: Predictor
     means: Doubles  # each row counted once
     sizes: Indices
     labels: Labels
@@ -38,41 +38,41 @@ class Clustering(NamedTuple):
 
     @property
     def centres(self) -> Doubles:
-        return self.rule.centres_by_id
+        return self.predictor.centres_by_id
 
 
-def _select(tamed: Tamed, spec: Spec, k_min: int, k_max: int | None, run: Run) -> Selection:
-    selection = select_k(tamed.active, tamed.spec(spec), k_min, k_max, np.random.default_rng(spec.seed), run)
-    return selection._replace(scores=[row._replace(inertia=tamed.inertia(row.inertia)) for row in selection.scores])
+def _select(rescaled: RescaledData, spec: Spec, k_min: int, k_max: int | None, run: Run) -> Selection:
+    selection = select_k(rescaled.active, rescaled.spec(spec), k_min, k_max, np.random.default_rng(spec.seed), run)
+    return selection._replace(scores=[row._replace(inertia=rescaled.inertia(row.inertia)) for row in selection.scores])
 
 
 def select(points: Points, spec: Spec, k_min: int, k_max: int | None, run: Run) -> Selection:
     require_distinct(points, k_min, spec.metric, "k_min")
     with serial_blas():
-        return _select(Tamed.of(points), spec, k_min, k_max, run.within(spec.time_limit))
+        return _select(RescaledData.of(points), spec, k_min, k_max, run.within(spec.time_limit))
 
 
 def fit(points: Points, spec: Spec, run: Run) -> Clustering:
     """Rows must be finite, and weights not negative and not all zero."""
-    tamed = Tamed.of(points)
+    rescaled = RescaledData.of(points)
     run = run.within(spec.time_limit)
     selection = None
-    if spec.is_sized and tamed.active.n < points.n:
+    if spec.is_sized and rescaled.active.n < points.n:
         raise InvalidInputError(
             "invalid_weights", "Size limits count rows, so every row needs a positive weight. Remove those of weight 0."
         )
     with serial_blas():
         if spec.k is None and spec.algorithm not in DENSITY:
-            if count_distinct(tamed.active.rows, 2) == 2:
-                selection = _select(tamed, spec, 2, None, run.stage(0, 0.6))
+            if count_distinct(rescaled.active.rows, 2) == 2:
+                selection = _select(rescaled, spec, 2, None, run.stage(0, 0.6))
                 run = run.stage(0.6, 1)
             spec = replace(spec, k=selection.verdict.k if selection else 1)
         if spec.k is not None:
-            require_distinct(tamed.every, spec.k, spec.metric)
+            require_distinct(rescaled.every, spec.k, spec.metric)
             feasible_ks(points.n, spec.min_size, spec.max_size, range(spec.k, spec.k + 1))
         rng = np.random.default_rng(spec.seed)
-        found = METHODS[spec.algorithm](tamed.active, tamed.spec(spec), rng, run.stage(0, 0.95))
-        return describe(tamed, spec, found, selection, rng, run)
+        found = METHODS[spec.algorithm](rescaled.active, rescaled.spec(spec), rng, run.stage(0, 0.95))
+        return describe(rescaled, spec, found, selection, rng, run)
 
 
 def clustered(points: Points, labels: Labels) -> tuple[Points, Labels]:
@@ -83,7 +83,7 @@ def clustered(points: Points, labels: Labels) -> tuple[Points, Labels]:
     return points.part(rows), labels[rows]
 
 
-def _centres(points: Points, found: Found, spec: Spec, run: Run) -> Doubles:
+def _centres(points: Points, found: FitResult, spec: Spec, run: Run) -> Doubles:
     """A method that has none of its own gets its clusters' means."""
     if found.centres is not None:
         return found.centres
@@ -107,46 +107,48 @@ def _order(centres: Doubles, sizes: Indices, spec: Spec, run: Run) -> Indices:
 
 
 def describe(
-    tamed: Tamed,
+    rescaled: RescaledData,
     spec: Spec,
-    found: Found,
+    found: FitResult,
     selection: Selection | None,
     rng: np.random.Generator,
     run: Run,
     all_sizes: Indices | None = None,
 ) -> Clustering:
     """With `all_sizes`, the rows are a sample of clusters of those sizes."""
-    every, active, unit, _ = tamed
+    every, active, unit, _ = rescaled
     centres = _centres(active, found, spec, run)
-    rule = Rule(centres, np.empty(0, np.int32), spec.metric, unit, found.prototypes)
+    predictor = Predictor(centres, np.empty(0, np.int32), spec.metric, unit, found.prototypes)
     labels = found.labels
     if active is not every:
         weighed = np.flatnonzero(every.weights)
-        labels = rule.nearest(every.rows, run)[0]
+        labels = predictor.nearest(every.rows, run)[0]
         labels[weighed] = found.labels
         found = found._replace(medoids=None if found.medoids is None else weighed[found.medoids])
     members, positions = clustered(Points.of(every.rows), labels)
     totals = tally(members, positions, centres, run)
     sizes = totals.mass.astype(np.intp) if all_sizes is None else all_sizes
     means = totals.means()
-    chords = np.sqrt(totals.squared) if rule.is_plain else distances_to(every.rows, centres, labels, spec.metric, run)
+    chords = (
+        np.sqrt(totals.squared) if predictor.is_plain else distances_to(every.rows, centres, labels, spec.metric, run)
+    )
     distances = from_chord(chords, spec.metric)
-    is_summed = rule.is_plain and not spec.is_spherical
+    is_summed = predictor.is_plain and not spec.is_spherical
     squares = totals.squared if is_summed else np.nan_to_num(costs(distances, spec.metric))
     present = totals.mass > 0
     positions = positions if present.all() else (np.cumsum(present, dtype=np.int32) - 1)[positions]
-    order = _order(centres, sizes, tamed.spec(spec), run)
-    rule = replace(rule, ids=np.argsort(order).astype(np.int32))
+    order = _order(centres, sizes, rescaled.spec(spec), run)
+    predictor = replace(predictor, ids=np.argsort(order).astype(np.int32))
     choices = {name: value * unit if name == "eps" else value for name, value in found.choices.items()}
     return Clustering(
         spec=replace(spec, **choices),
         found=found,
-        rule=rule,
+        predictor=predictor,
         means=means[order] * unit,
         sizes=sizes[order],
-        labels=rule.ids_of(labels),
+        labels=predictor.ids_of(labels),
         distances=distances if unit == 1 else distances * unit,
-        inertia=tamed.inertia(float(every.weigh(squares).sum())),
+        inertia=rescaled.inertia(float(every.weigh(squares).sum())),
         scores=score(members, positions, means[present], rng, run),
         selection=selection,
     )

@@ -9,7 +9,7 @@ from clusterd.core.arrays import Doubles, Floats, Indices, Mask
 from clusterd.core.assignment import SCALAR_COST, squared_table
 from clusterd.core.kernels.spanning import Forest, shortest_edges
 from clusterd.core.kernels.tree import (
-    Tree,
+    KDTree,
     fill_manhattan_table,
     find_neighbours,
     link_across,
@@ -93,7 +93,7 @@ class Neighbours:
         ordered = _doubles(rows.take(order, axis=0))
         lows, highs = (_by_node(ordered, spans, extreme) for extreme in (np.minimum, np.maximum))
         self.order, self.manhattan = order, manhattan
-        self._tree = Tree(ordered, spans, lows, highs, manhattan)
+        self._tree = KDTree(ordered, spans, lows, highs, manhattan)
 
     def _reduced(self, distance: float) -> float:
         return float(distance if self.manhattan else distance * distance)

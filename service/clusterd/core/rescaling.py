@@ -32,7 +32,7 @@ def finite(inertia: float) -> float:
     return inertia
 
 
-class Tamed(NamedTuple):
+class RescaledData(NamedTuple):
     every: Points
     active: Points  # the rows that have weight
     unit: float
@@ -52,5 +52,5 @@ class Tamed(NamedTuple):
             spec = replace(spec, measured=spec.measured._replace(rows=spec.measured.rows[self.every.weights > 0]))
         return replace(spec, eps=spec.eps and spec.eps / self.unit)
 
-    def inertia(self, tamed: float) -> float:
-        return finite(tamed * self.unit * self.weight_unit * self.unit)
+    def inertia(self, rescaled: float) -> float:
+        return finite(rescaled * self.unit * self.weight_unit * self.unit)

@@ -7,7 +7,7 @@ from typing import Literal, TypeVar
 import numpy as np
 
 from clusterd.core.arrays import Doubles, Points, middle
-from clusterd.core.kernels.seeds import Sample, plus_plus
+from clusterd.core.kernels.seeds import PackedRows, plus_plus
 from clusterd.core.kernels.tiles import tiles_of
 from clusterd.core.kernels.vectors import LANES
 
@@ -23,7 +23,7 @@ class Workspace:
     """Rows of positive weight, moved and scaled to fit a given precision, with a mean weight of 1."""
 
     points: Points
-    sample: Sample
+    sample: PackedRows
     origin: Doubles
     unit: float
     total: float  # the inertia of the origin alone
@@ -38,7 +38,7 @@ class Workspace:
         weights = np.zeros(len(tiles) * LANES, precision)
         weights[: points.n] = np.maximum(points.weights / points.weights.mean(), 1e-30) if points.weighted else 1
         total = float((tiles[:, -1].ravel() * weights).sum())
-        return cls(points, Sample(rows, weights, tiles), origin, unit, total)
+        return cls(points, PackedRows(rows, weights, tiles), origin, unit, total)
 
     def inward(self, centres: Doubles) -> Doubles:
         return (centres - self.origin) / self.unit

@@ -9,10 +9,10 @@ from itertools import product
 
 import numpy as np
 
-from clusterd.core.algorithms.kmeans.kmeans_1d import best_on_line
+from clusterd.core.algorithms.kmeans.kmeans_1d import kmeans_1d
 from clusterd.core.algorithms.kmeans.lloyd import Descent, lloyd
 from clusterd.core.algorithms.kmeans.minibatch import minibatch
-from clusterd.core.algorithms.kmeans.search import Allowance, climb
+from clusterd.core.algorithms.kmeans.search import Budget, climb
 from clusterd.core.anomalies.detector import outlier_distances
 from clusterd.core.arrays import Points
 from clusterd.core.assignment import squared_table, tally
@@ -25,7 +25,7 @@ from clusterd.core.kernels.moments import measure_columns
 from clusterd.core.kernels.tiles import panel_of
 from clusterd.core.metrics.silhouette import silhouettes
 from clusterd.core.neighbours import Neighbours, distance_table
-from clusterd.core.predictors.base import Rule
+from clusterd.core.predictors.base import Predictor
 from clusterd.core.run import Run
 from clusterd.core.seeding import Workspace
 
@@ -42,7 +42,7 @@ def _points(precision: Precision) -> Points:
 
 def _predicting(precision: Precision) -> None:
     points, centres = _points(precision), np.eye(2)
-    Rule.of_centres(centres, "euclidean").apply(points.rows, Run())
+    Predictor.of_centres(centres, "euclidean").apply(points.rows, Run())
     squared_table(points.rows, centres, Run())
     count_distinct(points.rows, 2)
     measure_columns(points, np.empty((5, 2)))
@@ -57,12 +57,12 @@ def _iterating(precision: Precision) -> None:
 def _searching(precision: Precision) -> None:
     workspace = Workspace.of(_points(precision), precision)
     rng = np.random.default_rng(0)
-    climb(workspace, workspace.seed(2, "k-means++", rng)[0], Allowance(4, 4, 0.0, 0.0), rng, Run())
+    climb(workspace, workspace.seed(2, "k-means++", rng)[0], Budget(4, 4, 0.0, 0.0), rng, Run())
     silhouettes(workspace, [np.arange(64, dtype=np.int32) % 2], Run())
 
 
 def _on_a_line(precision: Precision) -> None:
-    best_on_line(Points.of(np.arange(4, dtype=precision)[:, None]), 2, 100)
+    kmeans_1d(Points.of(np.arange(4, dtype=precision)[:, None]), 2, 100)
 
 
 def _neighbouring(precision: Precision) -> None:

@@ -69,17 +69,17 @@ def _title(cluster: int, names: Names) -> str:
 
 def _scatter(model: Model, names: Names) -> Figure:
     sample = model.sample
-    preparation = model.preparation
+    preprocessor = model.preprocessor
     figure = Figure((8, 5.5))
     axes = figure.subplots()
-    if sample.prepared.shape[1] == len(preparation.names) == 2 and model.rule.metric != "cosine":
+    if sample.prepared.shape[1] == len(preprocessor.names) == 2 and model.predictor.metric != "cosine":
         points = sample.encoded
-        centres = preparation.unprepare(model.rule.centres_by_id)
-        titles = preparation.names
+        centres = preprocessor.unprepare(model.predictor.centres_by_id)
+        titles = preprocessor.names
     else:
         place, titles, _ = principal_plane(model)
         points = place(sample.prepared)
-        centres = place(model.rule.centres_by_id)
+        centres = place(model.predictor.centres_by_id)
     colours = list(map(colour_of, sample.labels.tolist()))
     axes.scatter(points[:, 0], points[:, 1], s=np.clip(12_000 / len(points), 5, 30), c=colours, linewidths=0, alpha=0.8)
     for cluster, centre in zip(model.cluster_ids[:LABELLED_CLUSTERS].tolist(), centres, strict=False):

@@ -106,7 +106,7 @@ class _Judge(NamedTuple):
 def _features(model: Model, encoded: Floats, judge: _Judge) -> list[FeatureDrift]:
     sample, tests = model.sample, []
     weights = sample.weights * sample.weights.sum() / (sample.weights**2).sum()
-    for feature, span in zip(model.preparation.features, model.preparation.spans, strict=True):
+    for feature, span in zip(model.preprocessor.features, model.preprocessor.spans, strict=True):
         if feature.levels:
             counts = encoded[:, span].sum(axis=0, dtype=np.float64)
             unseen = len(encoded) - counts.sum()
@@ -118,7 +118,11 @@ def _features(model: Model, encoded: Floats, judge: _Judge) -> list[FeatureDrift
 
 
 def _shares(model: Model, labels: np.ndarray, judge: _Judge, run: Run) -> ShareDrift:
-    old = model.training().labels if model.follows_rule else model.rule.apply(model.sample.prepared, run)[0]
+    old = (
+        model.require_training_data().labels
+        if model.follows_predictor
+        else model.predictor.apply(model.sample.prepared, run)[0]
+    )
     ids = np.append(-1, model.cluster_ids)
     expected, observed = (
         np.bincount(ids.searchsorted(side[side >= -1]), minlength=len(ids)).astype(float) for side in (old, labels)
@@ -148,8 +152,8 @@ def _distances(model: Model, modes: Labels, distances: Doubles, judge: _Judge, r
 
 
 def drift(model_id: str, model: Model, rows: Rows, run: Run) -> Drift:
-    encoded, kept, notices, _ = model.preparation.encode(rows, run)
-    n = model.preparation.count_rows(rows)
+    encoded, kept, notices, _ = model.preprocessor.encode(rows, run)
+    n = model.preprocessor.count_rows(rows)
     most = min(MOST_ROWS, MOST_CELLS // encoded.shape[1])
     if not len(encoded):
         raise InvalidInputError(
@@ -159,9 +163,9 @@ def drift(model_id: str, model: Model, rows: Rows, run: Run) -> Drift:
         some = np.sort(np.random.default_rng(0).choice(len(encoded), most, replace=False))
         encoded = encoded[some]
         kept = some if kept is None else kept[some]
-    prepared = model.preparation.transform(encoded, run, kept)
-    judge = _Judge(len(model.preparation.features) + 3)
-    labels, to_centres = model.rule.apply(prepared, run)
+    prepared = model.preprocessor.transform(encoded, run, kept)
+    judge = _Judge(len(model.preprocessor.features) + 3)
+    labels, to_centres = model.predictor.apply(prepared, run)
     shares = _shares(model, labels, judge, run)
     features = _features(model, encoded, judge)
     distances = _distances(model, *measure(model, prepared, labels, to_centres, run), judge, run)

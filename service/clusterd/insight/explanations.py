@@ -21,25 +21,25 @@ class Explanation(TypedDict):
 
 
 def explain(model: Model, prepared: Floats, labels: Labels, run: Run) -> list[Explanation]:
-    rule, ids = model.rule, model.cluster_ids
-    if rule.prototypes is not None:
+    predictor, ids = model.predictor, model.cluster_ids
+    if predictor.prototypes is not None:
         raise not_applicable(
             "explanations", f"{model.algorithm} labels a row by its neighbours, not by a margin between centres"
         )
     if len(ids) < 2:
         raise not_applicable("explanations", "it has one cluster")
-    if rule.metric == "haversine":
+    if predictor.metric == "haversine":
         raise not_applicable("explanations", "km on a sphere do not split into latitude and longitude")
     own = ids.searchsorted(labels)
-    distances = rule.all_distances(prepared, run)
+    distances = predictor.all_distances(prepared, run)
     distances[np.arange(len(own)), own] = np.inf
     rival = distances.argmin(axis=1)
-    ours, theirs = (np.abs(prepared - rule.centres_by_id[which]) for which in (own, rival))
+    ours, theirs = (np.abs(prepared - predictor.centres_by_id[which]) for which in (own, rival))
     parts = theirs - ours
-    if rule.metric != "manhattan":
-        parts *= (theirs + ours) / (2 if rule.metric == "cosine" else 1)
-    names = model.preparation.names
+    if predictor.metric != "manhattan":
+        parts *= (theirs + ours) / (2 if predictor.metric == "cosine" else 1)
+    names = model.preprocessor.names
     return [
         Explanation(runner_up=runner_up, margin=sum(row), contributions=dict(zip(names, row, strict=True)))
-        for runner_up, row in zip(ids[rival].tolist(), model.preparation.by_feature(parts).tolist(), strict=True)
+        for runner_up, row in zip(ids[rival].tolist(), model.preprocessor.by_feature(parts).tolist(), strict=True)
     ]

@@ -86,22 +86,22 @@ def _translated(old: Model, new: Model, encoded: Floats) -> tuple[Doubles, Mask]
     def keys(model: Model) -> list[tuple[str, str | None]]:
         return [
             (name_key(f.name), level and name_key(level))
-            for f in model.preparation.features
+            for f in model.preprocessor.features
             for level in f.column_levels
         ]
 
     old_keys, new_keys = keys(old), keys(new)
-    if old.preparation.named != new.preparation.named and len(old_keys) == len(new_keys):
+    if old.preprocessor.named != new.preprocessor.named and len(old_keys) == len(new_keys):
         return encoded.astype(np.float64), np.ones(len(new_keys), bool)
     places = {key: at for at, key in enumerate(old_keys)}
     kinds = {(name, level is None) for name, level in old_keys}
     shared = np.array([(name, level is None) in kinds for name, level in new_keys])
-    is_globe = "haversine" in (old.rule.metric, new.rule.metric)
-    if not shared.any() or ((is_globe or not new.preparation.named) and old_keys != new_keys):
+    is_globe = "haversine" in (old.predictor.metric, new.predictor.metric)
+    if not shared.any() or ((is_globe or not new.preprocessor.named) and old_keys != new_keys):
         raise InvalidInputError(
             "incomparable_models",
-            f"previous_model has the features {listed(old.preparation.names)}, and this fit "
-            f"{listed(new.preparation.names)}. Use the same.",
+            f"previous_model has the features {listed(old.preprocessor.names)}, and this fit "
+            f"{listed(new.preprocessor.names)}. Use the same.",
         )
     return np.pad(encoded.astype(np.float64), [(0, 0), (0, 1)])[:, [places.get(key, -1) for key in new_keys]], shared
 
@@ -111,10 +111,10 @@ def _side(model: Model, new: Model, shared: Mask) -> _Side:
 
     def placed(encoded: Floats) -> Doubles:
         columns = np.where(shared, _translated(model, new, encoded)[0], new.sample.encoded[0])
-        return np.asarray(new.preparation.transform(columns, Run()), np.float64)
+        return np.asarray(new.preprocessor.transform(columns, Run()), np.float64)
 
-    centres = placed(model.preparation.unprepare(model.rule.centres_by_id))
-    if model.seen is None:
+    centres = placed(model.preprocessor.unprepare(model.predictor.centres_by_id))
+    if model.training_data is None:
         return _Side(centres, np.arange(len(centres)), centres, np.zeros(len(centres)))
     members = model.sample.labels >= 0
     rows = placed(model.sample.encoded[members])
@@ -138,11 +138,15 @@ def _landing(source: _Side, target: _Side, run: Run) -> Doubles:
 
 def _row_changes(old: Model, new: Model, renumbered: Labels) -> RowChanges | None:
     frames = []
-    for seen, labels, side in ((old.seen, None, "from"), (new.seen, renumbered, "to")):
-        if seen is None or seen.ids is None or seen.label_files:
+    for training_data, labels, side in ((old.training_data, None, "from"), (new.training_data, renumbered, "to")):
+        if training_data is None or training_data.ids is None or training_data.label_files:
             return None
         frame = pl.DataFrame(
-            {"key": as_text(seen.ids), "id": seen.ids, side: seen.labels if labels is None else labels}
+            {
+                "key": as_text(training_data.ids),
+                "id": training_data.ids,
+                side: training_data.labels if labels is None else labels,
+            }
         )
         frames.append(frame.filter(pl.col("key").is_unique(), pl.col(side) >= -1))
     both = frames[1].join(frames[0].drop("id"), on="key", maintain_order="left").select("id", "from", "to")
@@ -172,7 +176,7 @@ def inherit(old_id: str, old: Model, new: Model, run: Run) -> tuple[Labels, Chan
     ids = np.full(len(new.sizes), -1, np.int32)
     ids[news] = old.cluster_ids[olds]
     ids[ids < 0] = old.next_id + np.arange(len(ids) - len(news))
-    moved = from_chord(lengths(before.centres[olds] - after.centres[news]), new.rule.metric)
+    moved = from_chord(lengths(before.centres[olds] - after.centres[news]), new.predictor.metric)
     shifts = zip(ids[news].tolist(), moved.tolist(), old.sizes[olds].tolist(), new.sizes[news].tolist(), strict=True)
     changes = Changes(
         previous_model=old_id,
@@ -194,7 +198,7 @@ def inherit(old_id: str, old: Model, new: Model, run: Run) -> tuple[Labels, Chan
         ],
         options={},
     )
-    if rows := _row_changes(old, new, renumber(new.training().labels, ids)):
+    if rows := _row_changes(old, new, renumber(new.require_training_data().labels, ids)):
         changes["rows"] = rows
     return ids, changes
 

@@ -73,7 +73,7 @@ class Profile(TypedDict):
 
 
 def encoded_columns(model: Model) -> list[Column]:
-    labels = [(feature.name, level) for feature in model.preparation.features for level in feature.column_levels]
+    labels = [(feature.name, level) for feature in model.preprocessor.features for level in feature.column_levels]
     return [Column(*label, values) for label, values in zip(labels, model.sample.encoded.T, strict=True)]
 
 
@@ -110,7 +110,7 @@ def _in_words(distinction: Distinction, mean: float) -> str:
 
 
 def _is_observed(model: Model, column: int, members: Indices) -> Mask:
-    gaps = model.training().sample_gaps.get(column)
+    gaps = model.require_training_data().sample_missing.get(column)
     return np.ones(len(members), bool) if gaps is None else ~gaps[members]
 
 
@@ -121,7 +121,7 @@ def _number(model: Model, name: str, column: int, position: int, members: Indice
         described["mean"] = mean
     if observed.any():
         values = model.sample.encoded[members[observed], column]
-        if model.rule.metric == "haversine" and column == 1:  # longitudes go on past the date line
+        if model.predictor.metric == "haversine" and column == 1:  # longitudes go on past the date line
             values = (values - mean + 180) % 360 + mean - 180
         described["q1"], described["median"], described["q3"] = quantiles(values, [0.25, 0.5, 0.75]).tolist()
     if not observed.all():
@@ -130,7 +130,7 @@ def _number(model: Model, name: str, column: int, position: int, members: Indice
 
 
 def _features(model: Model, position: int, members: Indices, shown: set[str]) -> Iterator[FeatureProfile]:
-    for feature, span in zip(model.preparation.features, model.preparation.spans, strict=True):
+    for feature, span in zip(model.preprocessor.features, model.preprocessor.spans, strict=True):
         if feature.name in shown and feature.levels:
             shares = np.abs(model.means[position, span]).round(12).tolist()
             yield FeatureProfile(name=feature.name, levels=dict(zip(feature.levels, shares, strict=True)))
@@ -139,14 +139,19 @@ def _features(model: Model, position: int, members: Indices, shown: set[str]) ->
 
 
 def _typical_rows(model: Model, members: Indices, shown: set[str]) -> Iterator[TypicalRow]:
-    seen, sample, preparation = model.training(), model.sample, model.preparation
-    nearest = members[np.argsort(seen.distances[sample.rows[members]], kind="stable")[:TYPICAL]]
-    for member, cells in zip(nearest.tolist(), preparation.decode(sample.encoded[nearest]), strict=True):
-        row, gaps = sample.rows[[member]], {column for column, rows in seen.sample_gaps.items() if rows[member]}
-        named = zip(preparation.names, preparation.spans, cells, strict=True)
+    training_data, sample, preprocessor = model.require_training_data(), model.sample, model.preprocessor
+    nearest = members[np.argsort(training_data.distances[sample.rows[members]], kind="stable")[:TYPICAL]]
+    for member, cells in zip(nearest.tolist(), preprocessor.decode(sample.encoded[nearest]), strict=True):
+        row, gaps = (
+            sample.rows[[member]],
+            {column for column, rows in training_data.sample_missing.items() if rows[member]},
+        )
+        named = zip(preprocessor.names, preprocessor.spans, cells, strict=True)
         values = {name: None if span.start in gaps else cell for name, span, cell in named if name in shown}
-        distance = float(seen.distances[row[0]])
-        yield TypicalRow(row=seen.places(row)[0], id=seen.names(row)[0], distance=distance, values=values)
+        distance = float(training_data.distances[row[0]])
+        yield TypicalRow(
+            row=training_data.places(row)[0], id=training_data.names(row)[0], distance=distance, values=values
+        )
 
 
 def _cluster(model: Model, position: int, effects: Doubles, columns: list[Column]) -> tuple[ClusterProfile, list[str]]:
@@ -161,7 +166,7 @@ def _cluster(model: Model, position: int, effects: Doubles, columns: list[Column
         for one, at in ranked
         if abs(one["effect"]) >= NOTABLE and 2 * _is_observed(model, at, members).sum() >= len(members)
     ]
-    shown = set(model.preparation.names)
+    shown = set(model.preprocessor.names)
     if len(shown) > MOST_FEATURES:
         shown = {one["feature"] for one, _ in ranked}
     telling = [columns[at] for _, at in ranked[:RULE_COLUMNS]]

@@ -77,14 +77,14 @@ def principal_plane(model: Model, count: int = 2) -> Plane:
     rows = model.sample.prepared.astype(np.float64)
     weights = model.sample.weights
     origin = np.average(rows, 0, weights)
-    if model.rule.metric == "haversine":
+    if model.predictor.metric == "haversine":
         middle = to_degrees(origin[None])[0, 1]
 
         def on_map(prepared: Floats) -> Doubles:
             latitude, longitude = to_degrees(prepared.astype(np.float64)).T
             return np.column_stack([(longitude - middle + 180) % 360 + middle - 180, latitude])
 
-        return Plane(on_map, model.preparation.names[::-1], [])
+        return Plane(on_map, model.preprocessor.names[::-1], [])
     offsets = (rows - origin) * np.sqrt(weights)[:, None]
     _, strengths, axes = np.linalg.svd(offsets / (np.abs(offsets).max() or 1), full_matrices=False)
     axes = np.pad(axes[:count], [(0, max(0, 2 - len(axes))), (0, 0)])
@@ -113,11 +113,11 @@ def _tsne(model: Model, rows_and_centres: Floats, n: int) -> Doubles:
 
 def projection(model_id: str, model: Model, names: dict[int, str], method: Method, limit: int) -> Projection:
     sample = model.sample
-    seen = model.training()
+    training_data = model.require_training_data()
     plane = principal_plane(model)
     count = min(limit, TSNE_ROWS) if method == "tsne" else limit
     some = np.sort(np.random.default_rng(0).permutation(len(sample.rows))[:count])
-    together = np.vstack([sample.prepared[some], model.rule.centres_by_id])
+    together = np.vstack([sample.prepared[some], model.predictor.centres_by_id])
     placed = _tsne(model, together, len(some)) if method == "tsne" else plane.place(together)
     centres = zip(model.cluster_ids.tolist(), placed[len(some) :].tolist(), strict=True)
     document = Projection(
@@ -127,8 +127,8 @@ def projection(model_id: str, model: Model, names: dict[int, str], method: Metho
         sampled=not sample.is_whole or len(some) < len(sample.rows),
         points=placed[: len(some)].tolist(),
         labels=sample.labels[some].tolist(),
-        rows=seen.places(sample.rows[some]),
-        ids=seen.names(sample.rows[some]),
+        rows=training_data.places(sample.rows[some]),
+        ids=training_data.names(sample.rows[some]),
         centers=[
             Centre(id=cluster, name=names.get(cluster), color=colour_of(cluster), point=point)
             for cluster, point in centres
@@ -140,17 +140,17 @@ def projection(model_id: str, model: Model, names: dict[int, str], method: Metho
 
 
 def inertias_of(model: Model) -> Doubles:
-    if not len(inertias := model.training().inertias):
+    if not len(inertias := model.require_training_data().inertias):
         raise not_applicable("iterations", f"{model.algorithm} does not move centres step by step")
     return inertias
 
 
 def history(model_id: str, model: Model) -> History:
-    inertias, frames = inertias_of(model), model.training().history
+    inertias, frames = inertias_of(model), model.require_training_data().history
     if not len(frames):
         raise not_applicable("history", "it was fitted without history set to true, which kmeans and lloyd take")
     place = principal_plane(model).place
-    units = model.preparation.in_user_units
+    units = model.preprocessor.in_user_units
     steps = [
         Iteration(iteration=at, inertia=float(inertia), centers=units(centres), points=place(centres).tolist())
         for at, (inertia, centres) in enumerate(zip(inertias, frames, strict=False))

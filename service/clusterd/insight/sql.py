@@ -1,4 +1,4 @@
-"""A model as one SELECT, preparation included, that adds a `cluster` column to a table.
+"""A model as one SELECT, preprocessor included, that adds a `cluster` column to a table.
 
 For each row, nested selects make keys of the features' cells (k0, k1...), read their numbers and levels (f0...),
 encode those (e0...), and scale them (p0...). The nearest centre is then the first of a sorted list.
@@ -185,15 +185,15 @@ _DATABASES: dict[Dialect, type[_Database]] = {"sqlite": _SQLite, "postgresql": _
 
 @dataclass(frozen=True)
 class _Writer:
-    """Writes the model's preparation. Feature j has its cell's key in kj."""
+    """Writes the model's preprocessor. Feature j has its cell's key in kj."""
 
     model: Model
     database: _Database
 
     def _level_keys(self, levels: Sequence[str]) -> dict[int, list[str]]:
         """For each level, the keys that /predict takes for it."""
-        preparation = self.model.preparation
-        as_numbers = positions_as_numbers(levels, preparation.decimal)
+        preprocessor = self.model.preprocessor
+        as_numbers = positions_as_numbers(levels, preprocessor.decimal)
         positions = {f"{key}.0": at for key, at in as_numbers.items()} | as_numbers | level_positions(levels)
         keys: dict[int, list[str]] = defaultdict(list)
         for key, at in positions.items():
@@ -205,7 +205,7 @@ class _Writer:
 
     def _value(self, j: int, feature: Feature) -> str:
         """A number feature, or NULL where it is missing."""
-        cases = f"WHEN {_one_of(f'k{j}', [*NO_NUMBER, *self.model.preparation.markers])} THEN NULL"
+        cases = f"WHEN {_one_of(f'k{j}', [*NO_NUMBER, *self.model.preprocessor.markers])} THEN NULL"
         for flag in (1, 0) if feature.could_be_flag else ():
             cases += f" WHEN {_one_of(f'k{j}', (key for key in FLAGS if FLAGS[key] == flag))} THEN {flag}"
         value = f"CASE {cases} ELSE {self.database.as_number(f'k{j}')} END"
@@ -215,17 +215,17 @@ class _Writer:
 
     def values(self) -> Iterator[str]:
         """For each feature its number, or its level's position, which is -1 if unseen. NULL is a missing cell."""
-        preparation = self.model.preparation
-        for j, feature in enumerate(preparation.features):
+        preprocessor = self.model.preprocessor
+        for j, feature in enumerate(preprocessor.features):
             if not feature.levels:
                 yield self._value(j, feature)
                 continue
             keys = self._level_keys(feature.levels)
             cases = " ".join(f"WHEN {_one_of(f'k{j}', keys[at])} THEN {at}" for at in range(feature.width))
-            yield f"CASE WHEN {_one_of(f'k{j}', [*BLANKS, *preparation.markers])} THEN NULL {cases} ELSE -1 END"
+            yield f"CASE WHEN {_one_of(f'k{j}', [*BLANKS, *preprocessor.markers])} THEN NULL {cases} ELSE -1 END"
 
     def encoded(self) -> Iterator[str]:
-        for j, feature in enumerate(self.model.preparation.features):
+        for j, feature in enumerate(self.model.preprocessor.features):
             if not feature.levels:
                 yield f"COALESCE(f{j}, {self.database.number(feature.fill)})"
                 continue
@@ -235,34 +235,34 @@ class _Writer:
 
     def has_label(self) -> str:
         """A model that imputes needs a value in some feature, and any other needs one in each."""
-        preparation = self.model.preparation
-        n = len(preparation.features)
+        preprocessor = self.model.preprocessor
+        n = len(preprocessor.features)
         present = _sum([f"CASE WHEN f{j} IS NULL THEN 0 ELSE 1 END" for j in range(n)])
-        return f"{present} >= {1 if preparation.missing == 'impute' else n}"
+        return f"{present} >= {1 if preprocessor.missing == 'impute' else n}"
 
     def prepared(self) -> list[str]:
         """From the encoded columns, which are named e0, e1 and so on."""
-        if self.model.rule.metric == "haversine":
+        if self.model.predictor.metric == "haversine":
             return ["cos(radians(e0)) * cos(radians(e1))", "cos(radians(e0)) * sin(radians(e1))", "sin(radians(e0))"]
         columns, number = [], self.database.number
-        for j, (logged, offset, factor) in enumerate(zip(*self.model.preparation.scaling, strict=True)):
+        for j, (logged, offset, factor) in enumerate(zip(*self.model.preprocessor.scaling, strict=True)):
             value = f"sign(e{j}) * ln(1 + abs(e{j}))" if logged else f"e{j}"
-            columns.append(f"({value} - {number(offset)}) * {number(factor / self.model.rule.unit)}")
+            columns.append(f"({value} - {number(offset)}) * {number(factor / self.model.predictor.unit)}")
         return columns
 
 
 def to_sql(model: Model, dialect: Dialect, table: str) -> str:
     """`table` may be schema.table."""
-    rule, features = model.rule, model.preparation.features
-    if rule.prototypes is not None:
+    predictor, features = model.predictor, model.preprocessor.features
+    if predictor.prototypes is not None:
         raise not_applicable(
             "SQL form",
             f"{model.algorithm} labels a row by its nearest stored rows, not by a formula. "
             "Use /predict, or export JSON",
         )
-    if rule.centres.shape[1] > MOST_COLUMNS:
+    if predictor.centres.shape[1] > MOST_COLUMNS:
         raise not_applicable(
-            "SQL form", f"it has {rule.centres.shape[1]} columns, and databases take about {MOST_COLUMNS}"
+            "SQL form", f"it has {predictor.centres.shape[1]} columns, and databases take about {MOST_COLUMNS}"
         )
 
     database = _DATABASES[dialect](table.split("."), features)
@@ -271,11 +271,13 @@ def to_sql(model: Model, dialect: Dialect, table: str) -> str:
     row = database.select([*_aliased("e", writer.encoded()), f"{writer.has_label()} AS has_label"], row)
     row = database.select([*_aliased("p", writer.prepared()), "has_label"], row)
 
-    term = _TERMS.get(rule.metric, "(0 - p{0} * c{0})")  # on the sphere, the nearest centre has the largest product
-    columns = range(rule.centres.shape[1])
+    term = _TERMS.get(
+        predictor.metric, "(0 - p{0} * c{0})"
+    )  # on the sphere, the nearest centre has the largest product
+    columns = range(predictor.centres.shape[1])
     centres = ",\n      ".join(
         f"({at}, {cluster}, {', '.join(map(database.number, centre))})"
-        for at, (cluster, centre) in enumerate(zip(rule.ids, rule.centres, strict=True))
+        for at, (cluster, centre) in enumerate(zip(predictor.ids, predictor.centres, strict=True))
     )
     return database.labelled(f"""(
   WITH clusterd_centres (place, id, {", ".join(f"c{j}" for j in columns)}) AS (VALUES

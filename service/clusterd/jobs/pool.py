@@ -9,8 +9,8 @@ from functools import partial
 from clusterd import logs
 from clusterd.errors import ClusterdError, UnavailableError, explained, unexpected
 from clusterd.jobs.worker import StoppedError, Worker, WorkerDiedError
-from clusterd.jobs.worker_set import Crew
-from clusterd.operations.fit import Order, Previous, execute
+from clusterd.jobs.worker_set import WorkerSet
+from clusterd.operations.fit import JobSpec, Previous, execute
 from clusterd.settings import Settings
 from clusterd.storage.queue import Claim, Lane
 from clusterd.storage.results import NewModel, Result
@@ -29,14 +29,14 @@ class Pool:
     def __init__(
         self,
         store: Store,
-        crew: Crew,
+        worker_set: WorkerSet,
         settings: Settings,
         on_end: Callable[[str, Result | None], None] = lambda *_: None,
     ) -> None:
         self._store = store
         self._settings = settings
         self._on_end = on_end
-        self._lanes: dict[Lane, list[Worker]] = {"small": crew.small, "large": crew.large}
+        self._lanes: dict[Lane, list[Worker]] = {"small": worker_set.small, "large": worker_set.large}
         self._wake = {worker: threading.Event() for workers in self._lanes.values() for worker in workers}
         self._busy: set[Worker] = set()
         self._closing, self._give_up_at = threading.Event(), float("inf")
@@ -100,12 +100,12 @@ class Pool:
             self._busy.discard(worker)
             self._on_end(claim.id, result)
 
-    def _order(self, claim: Claim) -> Order:
+    def _order(self, claim: Claim) -> JobSpec:
         catalog = self._store.catalog(claim.tenant)
         previous = None
         if model_id := claim.previous_model_id:
             previous = Previous(catalog.model_head(model_id), catalog.model_document(model_id))
-        return Order(claim.kind, claim.options, claim.rows, previous, self._settings.dask_address)
+        return JobSpec(claim.kind, claim.options, claim.rows, previous, self._settings.dask_address)
 
     def _attempt(self, claim: Claim, worker: Worker) -> tuple[str, Result | None]:
         """How it ended, in a word for the log, and its result if that was recorded."""

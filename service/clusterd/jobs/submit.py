@@ -11,7 +11,7 @@ from clusterd.operations.refit import inherit_options
 from clusterd.schemas.options import FitOptions, JobOptions
 from clusterd.settings import Settings
 from clusterd.storage.queue import Kind, Lane, NewJob
-from clusterd.storage.row_source import Source
+from clusterd.storage.row_source import RowSource
 from clusterd.storage.store import Store
 
 
@@ -19,7 +19,7 @@ class Submission(NamedTuple):
     id: str
     tenant: str
     options: JobOptions
-    source: Source
+    source: RowSource
     idempotency_key: str | None
     # After a power cut nobody can ask again for a job whose id was never given out, so that one needs no fsync.
     durable: bool
@@ -34,7 +34,7 @@ def _with_inherited(submission: Submission, store: Store) -> tuple[JobOptions, s
     return inherit_options(options, previous, submission.source.stored["columns"]), previous["id"]
 
 
-def _fingerprint(kind: Kind, request: JobOptions, source: Source) -> str:
+def _fingerprint(kind: Kind, request: JobOptions, source: RowSource) -> str:
     """What makes two requests the same. A dataset that has grown has other files."""
     rows = source.digest() + "".join(source.stored["keys"])
     return hashlib.sha256(f"{kind}{request.model_dump_json(exclude_unset=True)}{rows}".encode()).hexdigest()

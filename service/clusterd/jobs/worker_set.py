@@ -22,7 +22,7 @@ ENVIRONMENT = {
 
 
 @dataclass(frozen=True)
-class Crew:
+class WorkerSet:
     """The first of each lane starts at once, a reader when those are warm, and the others when they are needed."""
 
     threads: int
@@ -31,21 +31,21 @@ class Crew:
     readers: list[Worker]
 
     @classmethod
-    def started(cls, settings: Settings, *, serving: bool) -> "Crew":
+    def started(cls, settings: Settings, *, serving: bool) -> "WorkerSet":
         cores = cpu_count()  # respects a container's limit
         threads = settings.threads or cores
         for name, value in (ENVIRONMENT | {"POLARS_MAX_THREADS": str(threads)}).items():
             os.environ.setdefault(name, value)
         slots = max(1, cores // 2) if settings.workers is None else settings.workers
-        crew = cls(
+        worker_set = cls(
             threads,
             [Worker("small", threads, settings.job_bytes, SMALL_NICENESS) for _ in range(min(slots, 1 + cores // 4))],
             [Worker("large", threads, settings.job_bytes, LARGE_NICENESS) for _ in range(slots)],
             [Worker("reader", threads, settings.job_bytes, READER_NICENESS) for _ in range(READERS * serving)],
         )
-        for worker in crew.first:
+        for worker in worker_set.first:
             worker.start()
-        return crew
+        return worker_set
 
     @property
     def first(self) -> list[Worker]:

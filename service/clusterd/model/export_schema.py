@@ -18,24 +18,24 @@ Id = Annotated[int, Field(ge=0, lt=2**30)]
 Matrix = list[list[Number]]
 
 
-class Part(BaseModel):
+class Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 
 
-class PortableFeatures(Part):
+class PortableFeatures(Strict):
     names: Annotated[list[Annotated[str, Field(min_length=1)]], Field(min_length=1, max_length=MAX_COLUMNS)]
     fills: list[Number]
     levels: dict[str, Annotated[list[str], Field(min_length=1)]]
     codes: dict[str, list[Number]]
 
 
-class PortableScaling(Part):
+class PortableScaling(Strict):
     logged: list[bool]
     offsets: list[Number]
     factors: list[Positive]
 
 
-class PortablePreparation(Part):
+class PortablePreprocessor(Strict):
     features: PortableFeatures
     scaling: PortableScaling
     named: bool
@@ -48,13 +48,13 @@ class PortablePreparation(Part):
     metric: Metric
 
 
-class PortablePrototypes(Part):
+class PortablePrototypes(Strict):
     rows: Matrix
     owners: list[Annotated[int, Field(ge=-1)]]
     reach: list[Annotated[float, Field(ge=0)]]
 
 
-class PortableRule(Part):
+class PortablePredictor(Strict):
     centres: Matrix
     ids: list[Id]
     metric: Metric
@@ -62,7 +62,7 @@ class PortableRule(Part):
     prototypes: PortablePrototypes | None
 
 
-class PortableMeasures(Part):
+class PortableMeasures(Strict):
     factors: list[list[Positive]]
     reaches: list[Annotated[float, Field(gt=0, le=1)]]
     starts: list[int]
@@ -71,7 +71,7 @@ class PortableMeasures(Part):
     variances: list[Annotated[float, Field(ge=0)]]
 
 
-class PortableDetector(Part):
+class PortableDetector(Strict):
     modes: list[Id]
     shares: list[Annotated[float, Field(gt=0, le=1)]]
     thresholds: list[list[Positive]]
@@ -87,12 +87,12 @@ def _is_shaped(rows: list[list[float]], n: int, d: int) -> bool:
     return len(rows) == n and all(len(row) == d for row in rows)
 
 
-class PortableModel(Part):
+class PortableModel(Strict):
     """docs/models.md says how these label a row."""
 
     algorithm: Algorithm
-    preparation: PortablePreparation
-    rule: PortableRule
+    preparation: PortablePreprocessor
+    rule: PortablePredictor
     sizes: list[Annotated[int, Field(ge=0, le=2**53)]]
     means: Matrix
     next_id: Id

@@ -11,14 +11,14 @@ import polars as pl
 
 from clusterd.core.anomalies.detector import Detector
 from clusterd.core.arrays import Doubles, Floats, Indices, Labels, Mask
-from clusterd.core.predictors.base import Rule
+from clusterd.core.predictors.base import Predictor
 from clusterd.core.run import Run
 from clusterd.errors import ConflictError
-from clusterd.preprocess.preprocessor import Preparation
+from clusterd.preprocess.preprocessor import Preprocessor
 
 
 @dataclass(frozen=True)
-class Assigned:
+class LabelledRows:
     """Rows with their clusters."""
 
     labels: Labels  # cluster ids; -1 is noise, and -2 a dropped row
@@ -31,7 +31,7 @@ class Assigned:
 
 
 @dataclass(frozen=True)
-class Seen(Assigned):
+class TrainingData(LabelledRows):
     """What a model keeps of its training rows. An export leaves it out.
 
     After a fit on Dask these are an even sample, and all labels are in `label_files`.
@@ -39,7 +39,7 @@ class Seen(Assigned):
 
     sample_rows: Indices  # some rows of every cluster
     sample: Floats  # those rows, encoded but not scaled
-    sample_gaps: dict[int, Mask]  # for a column of `sample`, the rows whose number was filled in
+    sample_missing: dict[int, Mask]  # for a column of `sample`, the rows whose number was filled in
     inertias: Doubles  # at each iteration
     history: Doubles  # (iterations, k, d): the prepared centres by rising id, if they were asked for
     numbers: Indices | None = None  # each row's place in the dataset, if they are a sample
@@ -77,44 +77,46 @@ class Model:
     """Arrays with a row for each cluster are in the order of rising id."""
 
     algorithm: str
-    preparation: Preparation
-    rule: Rule
+    preprocessor: Preprocessor
+    predictor: Predictor
     sizes: Indices
     means: Doubles  # of the encoded rows, each counted once, without the cells that were filled in
     next_id: int  # above every id that this model or one before it has used
     contamination: float
-    follows_rule: bool  # False under size limits, where a training row may not be with its nearest centre
+    follows_predictor: bool  # False under size limits, where a training row may not be with its nearest centre
     detector: Detector | None  # of an exported model; a fitted one derives its own from `seen`
-    seen: Seen | None
+    training_data: TrainingData | None
 
     @cached_property
     def cluster_ids(self) -> Labels:
-        return np.sort(self.rule.ids)
+        return np.sort(self.predictor.ids)
 
     @cached_property
     def derived(self) -> dict[str, Any]:
         """What other modules have computed from this model, and would not compute again."""
         return {}
 
-    def training(self) -> Seen:
-        if self.seen is None:
+    def require_training_data(self) -> TrainingData:
+        if self.training_data is None:
             raise ConflictError(
                 "no_training_rows",
                 "This model was imported, and an export holds no training rows. Ask the server that fitted it.",
             )
-        return self.seen
+        return self.training_data
 
     @cached_property
     def n_rows(self) -> int:
         """Of the training rows that are in a cluster or are noise."""
-        return int(self.sizes.sum() + np.count_nonzero(self.training().labels == -1))
+        return int(self.sizes.sum() + np.count_nonzero(self.require_training_data().labels == -1))
 
     @cached_property
     def sample(self) -> Sample:
-        seen = self.training()
-        labels = seen.labels[seen.sample_rows]
+        training_data = self.require_training_data()
+        labels = training_data.labels[training_data.sample_rows]
         _, strata, counts = np.unique(labels, return_inverse=True, return_counts=True)
         sizes = np.append(self.sizes, self.n_rows - self.sizes.sum())
         weights = sizes[np.where(labels < 0, -1, np.searchsorted(self.cluster_ids, labels))] / counts[strata]
-        prepared = self.preparation.transform(seen.sample, Run())
-        return Sample(seen.sample_rows, seen.sample, prepared, labels, weights, len(labels) == self.n_rows)
+        prepared = self.preprocessor.transform(training_data.sample, Run())
+        return Sample(
+            training_data.sample_rows, training_data.sample, prepared, labels, weights, len(labels) == self.n_rows
+        )

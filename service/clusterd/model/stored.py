@@ -13,10 +13,10 @@ from clusterd.core.algorithms.base import Prototypes
 from clusterd.core.anomalies.detector import Detector
 from clusterd.core.arrays import Doubles
 from clusterd.core.kernels.measure import Measures
-from clusterd.core.predictors.base import Rule
-from clusterd.model.model import Assigned, Model, Seen
+from clusterd.core.predictors.base import Predictor
+from clusterd.model.model import LabelledRows, Model, TrainingData
 from clusterd.preprocess.encoding import Feature
-from clusterd.preprocess.preprocessor import Preparation
+from clusterd.preprocess.preprocessor import Preprocessor
 from clusterd.preprocess.scaling import Scaling
 from clusterd.tables.rows import tidy_name
 
@@ -82,25 +82,25 @@ def _read_features(stored: Stored) -> list[Feature]:
     ]
 
 
-def _write_preparation(preparation: Preparation) -> Stored:
-    scaling = preparation.scaling
+def _write_preprocessor(preprocessor: Preprocessor) -> Stored:
+    scaling = preprocessor.scaling
     return {
-        "features": _write_features(preparation.features),
+        "features": _write_features(preprocessor.features),
         "scaling": {"logged": scaling.logged, "offsets": scaling.offsets, "factors": scaling.factors},
-        "named": preparation.named,
-        "n_columns": preparation.n_columns,
-        "precision": preparation.precision,
-        "missing": preparation.missing,
-        "markers": preparation.markers,
-        "decimal": preparation.decimal,
-        "id_column": preparation.id_column,
-        "metric": preparation.metric,
+        "named": preprocessor.named,
+        "n_columns": preprocessor.n_columns,
+        "precision": preprocessor.precision,
+        "missing": preprocessor.missing,
+        "markers": preprocessor.markers,
+        "decimal": preprocessor.decimal,
+        "id_column": preprocessor.id_column,
+        "metric": preprocessor.metric,
     }
 
 
-def _read_preparation(stored: Stored) -> Preparation:
+def _read_preprocessor(stored: Stored) -> Preprocessor:
     scaling = stored["scaling"]
-    return Preparation(
+    return Preprocessor(
         features=_read_features(stored["features"]),
         scaling=Scaling(
             logged=np.array(scaling["logged"], bool),
@@ -118,20 +118,20 @@ def _read_preparation(stored: Stored) -> Preparation:
     )
 
 
-def _write_rule(rule: Rule) -> Stored:
-    found = rule.prototypes
+def _write_predictor(predictor: Predictor) -> Stored:
+    found = predictor.prototypes
     return {
-        "centres": rule.centres,
-        "ids": rule.ids,
-        "metric": rule.metric,
-        "unit": rule.unit,
+        "centres": predictor.centres,
+        "ids": predictor.ids,
+        "metric": predictor.metric,
+        "unit": predictor.unit,
         "prototypes": found and {"rows": found.rows, "owners": found.owners, "reach": found.reach},
     }
 
 
-def _read_rule(stored: Stored, width: int) -> Rule:
+def _read_predictor(stored: Stored, width: int) -> Predictor:
     found = stored["prototypes"]
-    return Rule(
+    return Predictor(
         centres=_matrix(stored["centres"], width),
         ids=np.array(stored["ids"], np.int32),
         metric=stored["metric"],
@@ -181,21 +181,21 @@ def _read_detector(stored: Stored) -> Detector:
     )
 
 
-def write_labels(rows: Assigned) -> Stored:
+def write_labels(rows: LabelledRows) -> Stored:
     """Returns the stored form of labelled rows, which after a fit on Dask is a file of its own for each part."""
     return {"labels": rows.labels, "distances": rows.distances, "packed_ids": rows.packed_ids}
 
 
-def read_labels(stored: Stored) -> Assigned:
+def read_labels(stored: Stored) -> LabelledRows:
     """Returns the labelled rows that `write_labels` stored."""
-    return Assigned(labels=stored["labels"], distances=stored["distances"], packed_ids=stored["packed_ids"])
+    return LabelledRows(labels=stored["labels"], distances=stored["distances"], packed_ids=stored["packed_ids"])
 
 
-def _write_training_data(data: Seen) -> Stored:
+def _write_training_data(data: TrainingData) -> Stored:
     return write_labels(data) | {
         "sample_rows": data.sample_rows,
         "sample": data.sample,
-        "sample_gaps": data.sample_gaps,
+        "sample_gaps": data.sample_missing,
         "inertias": data.inertias,
         "history": data.history,
         "numbers": data.numbers,
@@ -203,12 +203,12 @@ def _write_training_data(data: Seen) -> Stored:
     }
 
 
-def _read_training_data(stored: Stored) -> Seen:
-    return Seen(
+def _read_training_data(stored: Stored) -> TrainingData:
+    return TrainingData(
         **vars(read_labels(stored)),
         sample_rows=stored["sample_rows"],
         sample=stored["sample"],
-        sample_gaps=stored["sample_gaps"],
+        sample_missing=stored["sample_gaps"],
         inertias=stored["inertias"],
         history=stored["history"],
         numbers=stored["numbers"],
@@ -220,31 +220,31 @@ def write_model(model: Model) -> Stored:
     """Returns a model's stored form. One without training data, as in an export, has no key for it."""
     stored = HEADER | {
         "algorithm": model.algorithm,
-        "preparation": _write_preparation(model.preparation),
-        "rule": _write_rule(model.rule),
+        "preparation": _write_preprocessor(model.preprocessor),
+        "rule": _write_predictor(model.predictor),
         "sizes": model.sizes,
         "means": model.means,
         "next_id": model.next_id,
         "contamination": model.contamination,
-        "follows_rule": model.follows_rule,
+        "follows_rule": model.follows_predictor,
         "detector": model.detector and _write_detector(model.detector),
     }
-    return stored | ({"seen": _write_training_data(model.seen)} if model.seen else {})
+    return stored | ({"seen": _write_training_data(model.training_data)} if model.training_data else {})
 
 
 def read_model(stored: Stored) -> Model:
     """Returns the model in a stored form of this version, whose arrays may be lists."""
-    preparation = _read_preparation(stored["preparation"])
-    width = len(preparation.scaling.factors)
+    preprocessor = _read_preprocessor(stored["preparation"])
+    width = len(preprocessor.scaling.factors)
     return Model(
         algorithm=stored["algorithm"],
-        preparation=preparation,
-        rule=_read_rule(stored["rule"], 3 if preparation.metric == "haversine" else width),
+        preprocessor=preprocessor,
+        predictor=_read_predictor(stored["rule"], 3 if preprocessor.metric == "haversine" else width),
         sizes=np.array(stored["sizes"], np.intp),
         means=_matrix(stored["means"], width),
         next_id=stored["next_id"],
         contamination=stored["contamination"],
-        follows_rule=stored["follows_rule"],
+        follows_predictor=stored["follows_rule"],
         detector=stored["detector"] and _read_detector(stored["detector"]),
-        seen=_read_training_data(stored["seen"]) if stored.get("seen") else None,
+        training_data=_read_training_data(stored["seen"]) if stored.get("seen") else None,
     )

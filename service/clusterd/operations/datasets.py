@@ -4,12 +4,12 @@ from clusterd.core.run import Run
 from clusterd.errors import InvalidInputError, listed
 from clusterd.storage.blobs import Blobs
 from clusterd.storage.row_files import StoredRows
-from clusterd.storage.row_source import Source
+from clusterd.storage.row_source import RowSource
 from clusterd.tables.description import Column, describe
 from clusterd.tables.rows import name_key, settled
 
 
-def store_part(source: Source, blobs: Blobs, run: Run) -> tuple[StoredRows, list[Column]]:
+def store_part(source: RowSource, blobs: Blobs, run: Run) -> tuple[StoredRows, list[Column]]:
     columns = describe(source.load(blobs), run)
     return source.kept(blobs, durably=True), columns
 

@@ -10,7 +10,7 @@ from clusterd.core.run import Run
 from clusterd.errors import InvalidInputError
 from clusterd.insight.anomalies import detector_of
 from clusterd.insight.sql import Dialect, to_sql
-from clusterd.model.export_schema import Part, PortableModel
+from clusterd.model.export_schema import PortableModel, Strict
 from clusterd.model.stored import read_model, upgraded, write_model
 from clusterd.operations.fit import store_model
 from clusterd.operations.fit_report import clusters_of
@@ -29,7 +29,7 @@ from clusterd.tables.readers.json_rows import parse
 ExportFormat = Literal["joblib", "json", "sql"]
 
 
-class Description(Part):
+class Description(Strict):
     """What the fit reported."""
 
     name: Name | None
@@ -57,8 +57,8 @@ def export_of(
     if export_format == "sql":
         return to_sql(model, dialect, table).encode()
     description = {key: value for key, value in orjson.loads(document).items() if key in Description.model_fields}
-    detector = detector_of(model, run) if model.seen else model.detector
-    content = write_model(replace(model, detector=detector, seen=None)) | {
+    detector = detector_of(model, run) if model.training_data else model.detector
+    content = write_model(replace(model, detector=detector, training_data=None)) | {
         "cluster_names": {str(cluster): name for cluster, name in head.cluster_names.items()},
         "description": description,
     }
@@ -81,7 +81,7 @@ def imported(body: Body, blobs: Blobs, run: Run) -> NewModel:
         created_at=timestamp(),
         algorithm=model.algorithm,
         k=len(model.sizes),
-        features=model.preparation.names,
+        features=model.preprocessor.names,
         clusters=clusters_of(model, {int(cluster): name for cluster, name in names.items()}),
         warnings=[],
         **export.description.model_dump(exclude_unset=True),  # type: ignore[typeddict-item]

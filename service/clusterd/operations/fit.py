@@ -12,14 +12,14 @@ from clusterd.core.fitting import Clustering, clustered, fit
 from clusterd.core.metrics.silhouette import sample_by_cluster
 from clusterd.core.run import Run, serial_blas
 from clusterd.insight.lineage import inherit, renumber
-from clusterd.model.model import Model, Seen, pack_ids
+from clusterd.model.model import Model, TrainingData, pack_ids
 from clusterd.model.stored import write_model
 from clusterd.operations.fit_report import Fitted, model_document
 from clusterd.operations.planning import recipe_of, spec_of
 from clusterd.operations.refit import option_changes
 from clusterd.operations.select_k import recommend_k
-from clusterd.preprocess.imputation import count_gaps, without_fills
-from clusterd.preprocess.training import Training, prepare_training
+from clusterd.preprocess.imputation import count_missing, without_fills
+from clusterd.preprocess.training import PreparedData, prepare_training
 from clusterd.schemas.options import FitOptions, JobOptions, SelectOptions
 from clusterd.schemas.replies import ModelDocument, cluster_names, summary_of, to_json
 from clusterd.storage import artifacts
@@ -27,7 +27,7 @@ from clusterd.storage.artifacts import load_model
 from clusterd.storage.blobs import Blobs
 from clusterd.storage.results import ModelHead, NewModel, Result
 from clusterd.storage.row_files import StoredRows
-from clusterd.storage.row_source import Source
+from clusterd.storage.row_source import RowSource
 from clusterd.tables.rows import take
 from clusterd.tables.writers import among_all
 
@@ -41,7 +41,7 @@ class Previous(NamedTuple):
     document: bytes
 
 
-class Order(NamedTuple):
+class JobSpec(NamedTuple):
     """A job, with all that it needs from the database."""
 
     kind: str
@@ -53,7 +53,7 @@ class Order(NamedTuple):
 
 def store_model(document: ModelDocument, model: Model, blobs: Blobs) -> NewModel:
     artifact = artifacts.save(blobs, write_model(model))
-    label_keys = [key for _, key, *_ in model.seen.label_files] if model.seen else []
+    label_keys = [key for _, key, *_ in model.training_data.label_files] if model.training_data else []
     return NewModel(
         document["id"], summary_of(document), cluster_names(document), artifact, to_json(document), label_keys
     )
@@ -72,11 +72,11 @@ def _finish(
         changes["options"] = option_changes(orjson.loads(previous.document), document)
         document["changes"] = changes
     stored = store_model(document, model, blobs)
-    return stored if options.dataset_id else stored._replace(labels=model.training().labels)
+    return stored if options.dataset_id else stored._replace(labels=model.require_training_data().labels)
 
 
-def _locally(options: JobOptions, order: Order, blobs: Blobs, run: Run) -> Result:
-    rows = Source(order.rows).load(blobs)
+def _locally(options: JobOptions, order: JobSpec, blobs: Blobs, run: Run) -> Result:
+    rows = RowSource(order.rows).load(blobs)
     training = prepare_training(rows, recipe_of(options), run)
     if isinstance(options, SelectOptions):
         return recommend_k(options, training, training.points, len(rows), run)
@@ -84,11 +84,11 @@ def _locally(options: JobOptions, order: Order, blobs: Blobs, run: Run) -> Resul
     return _finish(options, fitted, assemble(fitted, options.contamination, run), order.previous, blobs, run)
 
 
-def _on_dask(options: JobOptions, order: Order, blobs: Blobs, run: Run) -> Result:
-    from clusterd.jobs.dask.kmeans import Spread, connected  # Dask is optional
+def _on_dask(options: JobOptions, order: JobSpec, blobs: Blobs, run: Run) -> Result:
+    from clusterd.jobs.dask.kmeans import DaskKMeans, connected  # Dask is optional
 
     with connected(order.dask_address or "") as client:
-        spread = Spread(client, order.rows, recipe_of(options), options.seed, blobs, run)
+        spread = DaskKMeans(client, order.rows, recipe_of(options), options.seed, blobs, run)
         training = spread.training
         if isinstance(options, SelectOptions):
             return recommend_k(options, training, spread.summary(), spread.n, run)
@@ -97,7 +97,7 @@ def _on_dask(options: JobOptions, order: Order, blobs: Blobs, run: Run) -> Resul
     return _finish(options, fitted, model, order.previous, blobs, run)
 
 
-def execute(order: Order, blobs: Blobs, run: Run) -> Result:
+def execute(order: JobSpec, blobs: Blobs, run: Run) -> Result:
     options = (FitOptions if order.kind == "fit" else SelectOptions).model_validate_json(order.options)
     with serial_blas():
         return (_on_dask if options.engine == "dask" else _locally)(options, order, blobs, run)
@@ -105,20 +105,20 @@ def execute(order: Order, blobs: Blobs, run: Run) -> Result:
 
 def _encoded_means(fitted: Fitted, run: Run) -> Doubles:
     """Means pass back through a linear scaling, and places have theirs on the sphere; others are taken anew."""
-    preparation, clustering = fitted.training.preparation, fitted.clustering
-    means = preparation.unprepare(clustering.means)
-    if preparation.metric == "haversine":
+    preprocessor, clustering = fitted.training.preprocessor, fitted.clustering
+    means = preprocessor.unprepare(clustering.means)
+    if preprocessor.metric == "haversine":
         return means
-    if not preparation.is_linear:
-        encoded = Points.of(preparation.encode(fitted.rows, run).matrix)
+    if not preprocessor.is_linear:
+        encoded = Points.of(preprocessor.encode(fitted.rows, run).matrix)
         means = tally(*clustered(encoded, clustering.labels), means, run).means()
     if not fitted.training.filled:
         return means
-    gaps = count_gaps(fitted.training.filled, clustering.labels, means.shape)
-    return without_fills(means, gaps / clustering.sizes[:, None], preparation)
+    gaps = count_missing(fitted.training.filled, clustering.labels, means.shape)
+    return without_fills(means, gaps / clustering.sizes[:, None], preprocessor)
 
 
-def _sample_rows(training: Training, clustering: Clustering) -> Indices:
+def _sample_rows(training: PreparedData, clustering: Clustering) -> Indices:
     n, rng = training.points.n, np.random.default_rng(0)
     size = min(SAMPLE_ROWS, max(1, SAMPLE_BYTES // training.points.rows[0].nbytes))
     if n <= size:
@@ -129,30 +129,30 @@ def _sample_rows(training: Training, clustering: Clustering) -> Indices:
 
 def _trace(clustering: Clustering) -> tuple[Doubles, Doubles]:
     """Inertias and centres in the model's units: squared chords are scaled so that the last is its inertia."""
-    trace, rule = clustering.found.trace, clustering.rule
+    trace, predictor = clustering.found.trace, clustering.predictor
     inertias = np.array([step.inertia for step in trace])
     if len(trace) and inertias[-1] > 0 and not clustering.spec.trim:
         inertias *= clustering.inertia / inertias[-1]
-    frames = [step.centres[np.argsort(rule.ids)] * rule.unit for step in trace if step.centres is not None]
-    return inertias, np.array(frames).reshape(len(frames), *rule.centres.shape)
+    frames = [step.centres[np.argsort(predictor.ids)] * predictor.unit for step in trace if step.centres is not None]
+    return inertias, np.array(frames).reshape(len(frames), *predictor.centres.shape)
 
 
-def _seen(fitted: Fitted, run: Run) -> Seen:
+def _training_data(fitted: Fitted, run: Run) -> TrainingData:
     rows, training, clustering = fitted
     distances = clustering.distances
     # float32 rows have no more precision to give, so their distances take half the room.
     if training.points.rows.dtype == np.float32 and np.fmax.reduce(distances) < np.finfo(np.float32).max:
         distances = distances.astype(np.float32)
     chosen = training.positions(_sample_rows(training, clustering))
-    sample = training.preparation.encode(take(rows, chosen), run)
+    sample = training.preprocessor.encode(take(rows, chosen), run)
     inertias, history = _trace(clustering)
-    return Seen(
+    return TrainingData(
         labels=among_all(clustering.labels, training.kept, len(rows)),
         distances=among_all(distances, training.kept, len(rows)),
         packed_ids=pack_ids(training.ids),
         sample_rows=chosen,
         sample=sample.matrix,
-        sample_gaps=dict(sample.filled),
+        sample_missing=dict(sample.filled),
         inertias=inertias,
         history=history,
     )
@@ -162,25 +162,29 @@ def assemble(fitted: Fitted, contamination: float, run: Run) -> Model:
     clustering = fitted.clustering
     return Model(
         algorithm=clustering.spec.algorithm,
-        preparation=fitted.training.preparation,
-        rule=clustering.rule,
+        preprocessor=fitted.training.preprocessor,
+        predictor=clustering.predictor,
         sizes=clustering.sizes,
         means=_encoded_means(fitted, run),
         next_id=len(clustering.sizes),
         contamination=contamination,
-        follows_rule=not clustering.spec.is_sized,
+        follows_predictor=not clustering.spec.is_sized,
         detector=None,
-        seen=_seen(fitted, run),
+        training_data=_training_data(fitted, run),
     )
 
 
 def renumbered(model: Model, fitted: Fitted, ids: Labels, next_id: int) -> tuple[Model, Fitted]:
     """With cluster c known as ids[c]. The clustering's labels stay positions, now among the ids as they rise."""
-    order, seen, clustering = np.argsort(ids), model.training(), fitted.clustering
-    rule, sizes = replace(model.rule, ids=ids[model.rule.ids]), model.sizes[order]
-    seen = replace(seen, labels=renumber(seen.labels, ids), history=seen.history[:, order])
+    order, training_data, clustering = np.argsort(ids), model.require_training_data(), fitted.clustering
+    predictor, sizes = replace(model.predictor, ids=ids[model.predictor.ids]), model.sizes[order]
+    training_data = replace(
+        training_data, labels=renumber(training_data.labels, ids), history=training_data.history[:, order]
+    )
     next_id = max(next_id, int(ids.max(initial=-1)) + 1)
-    model = replace(model, rule=rule, sizes=sizes, means=model.means[order], next_id=next_id, seen=seen)
+    model = replace(
+        model, predictor=predictor, sizes=sizes, means=model.means[order], next_id=next_id, training_data=training_data
+    )
     positions = renumber(clustering.labels, np.argsort(order).astype(np.int32))
-    clustering = clustering._replace(rule=rule, sizes=sizes, means=clustering.means[order], labels=positions)
+    clustering = clustering._replace(predictor=predictor, sizes=sizes, means=clustering.means[order], labels=positions)
     return model, fitted._replace(clustering=clustering)

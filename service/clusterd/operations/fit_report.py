@@ -19,7 +19,7 @@ from clusterd.operations.fit_report import Fitted
 from clusterd.operations.labels import count_rows
 from clusterd.operations.planning import resolved
 from clusterd.operations.select_k import recommendation
-from clusterd.preprocess.training import Training
+from clusterd.preprocess.training import PreparedData
 from clusterd.schemas.options import FitOptions
 from clusterd.schemas.replies import Cluster, Evaluation, Metrics, ModelDocument, TreeNode
 from clusterd.storage.ids import new_id, timestamp
@@ -37,7 +37,7 @@ def clusters_of(model: Model, names: dict[int, str]) -> list[Cluster]:
     rows = zip(
         model.cluster_ids.tolist(),
         model.sizes.tolist(),
-        model.preparation.in_user_units(model.rule.centres_by_id),
+        model.preprocessor.in_user_units(model.predictor.centres_by_id),
         strict=True,
     )
     return [Cluster(id=cluster, name=names.get(cluster), size=size, center=centre) for cluster, size, centre in rows]
@@ -54,21 +54,21 @@ def _tree(model: Model, splits: Indices) -> list[TreeNode]:
         parents[left] = parents[right] = parent
         children[parent] = [left, right]
         leaf_of |= {old: left, new: right}
-    members = {node: [int(model.rule.ids[position])] for position, node in leaf_of.items()}
+    members = {node: [int(model.predictor.ids[position])] for position, node in leaf_of.items()}
     for node in reversed(range(count)):
         if children[node]:
             members[node] = sorted(cluster for child in children[node] for cluster in members[child])
 
     def described(node: int) -> TreeNode:
         places = model.cluster_ids.searchsorted(members[node])
-        centre = np.average(model.rule.centres_by_id[places], 0, model.sizes[places])
+        centre = np.average(model.predictor.centres_by_id[places], 0, model.sizes[places])
         return TreeNode(
             id=node,
             parent=parents[node],
             children=children[node],
             clusters=members[node],
             size=int(model.sizes[places].sum()),
-            center=model.preparation.in_user_units(centre[None])[0],
+            center=model.preprocessor.in_user_units(centre[None])[0],
         )
 
     return [described(node) for node in range(count)]
@@ -77,8 +77,8 @@ def _tree(model: Model, splits: Indices) -> list[TreeNode]:
 def _add_medoids(document: ModelDocument, fitted: Fitted, medoids: Indices) -> None:
     """Their centres are the rows' own values, not those values scaled and scaled back."""
     rows, training, clustering = fitted
-    positions = training.positions(medoids[np.argsort(clustering.rule.ids)])
-    centres = training.preparation.decode(training.preparation.encode(take(rows, positions), Run()).matrix)
+    positions = training.positions(medoids[np.argsort(clustering.predictor.ids)])
+    centres = training.preprocessor.decode(training.preprocessor.encode(take(rows, positions), Run()).matrix)
     described = zip(document["clusters"], centres, positions.tolist(), training.ids_at(positions), strict=True)
     for cluster, centre, position, row_id in described:
         cluster.update({"center": centre, "medoid_row": position, "medoid_id": row_id})
@@ -106,8 +106,8 @@ def model_document(options: FitOptions, fitted: Fitted, model: Model, names: dic
         created_at=timestamp(),
         algorithm=model.algorithm,
         k=len(model.sizes),
-        n_rows=count_rows(model.training()),
-        features=training.preparation.names,
+        n_rows=count_rows(model.require_training_data()),
+        features=training.preprocessor.names,
         ignored=training.ignored,
         options=resolved(options, training, **choices),
         options_given=options.given,
@@ -155,7 +155,7 @@ def evaluation(truth: pl.Series, clustering: Clustering) -> Evaluation:
     )
 
 
-def _outlier_notices(training: Training, clustering: Clustering) -> Iterator[Notice]:
+def _outlier_notices(training: PreparedData, clustering: Clustering) -> Iterator[Notice]:
     sizes, n = clustering.sizes, training.points.n
     tiny = sizes <= max(min(TINY_OF_EVEN / max(len(sizes), 1), TINY_OF_ALL) * n, n >= 10 * len(sizes))
     if not tiny.any() or tiny.all():
@@ -168,9 +168,9 @@ def _outlier_notices(training: Training, clustering: Clustering) -> Iterator[Not
     if not len(extreme):
         return
     rows = training.positions(np.flatnonzero(np.isin(clustering.labels, extreme)))
-    preparation, culprit = training.preparation, "their place"
-    if preparation.metric != "haversine":
-        culprit = quoted(preparation.names[int(preparation.by_feature(offsets[extreme] ** 2).sum(axis=0).argmax())])
+    preprocessor, culprit = training.preprocessor, "their place"
+    if preprocessor.metric != "haversine":
+        culprit = quoted(preprocessor.names[int(preprocessor.by_feature(offsets[extreme] ** 2).sum(axis=0).argmax())])
     message = (
         f"{len(rows)} extreme row(s) hold {len(extreme)} cluster(s) of their own: "
         f"{'rows' if training.ids is None else 'ids'} {listed(training.ids_at(rows))}, "
@@ -180,7 +180,7 @@ def _outlier_notices(training: Training, clustering: Clustering) -> Iterator[Not
     yield notice("outlier_cluster", message, "trim")
 
 
-def fit_notices(training: Training, clustering: Clustering) -> Iterator[Notice]:
+def fit_notices(training: PreparedData, clustering: Clustering) -> Iterator[Notice]:
     spec, found = clustering.spec, clustering.found
     verdict = clustering.selection and clustering.selection.verdict
     is_k_doubtful = bool(verdict and verdict.structure != "strong")
@@ -211,5 +211,5 @@ class Fitted(NamedTuple):
     """The caller's rows, as they came, prepared, and clustered."""
 
     rows: Rows
-    training: Training
+    training: PreparedData
     clustering: Clustering

@@ -11,7 +11,7 @@ from clusterd.schemas.validation import validated
 from clusterd.storage.artifacts import load_model
 from clusterd.storage.blobs import Blobs
 from clusterd.storage.results import ModelHead
-from clusterd.storage.row_source import Source
+from clusterd.storage.row_source import RowSource
 
 
 def profile_of(head: ModelHead, blobs: Blobs, run: Run) -> bytes:
@@ -26,7 +26,7 @@ def history_of(head: ModelHead, blobs: Blobs, run: Run) -> bytes:
     return to_json(projection.history(head.id, load_model(blobs, head.artifact)))
 
 
-def drift_of(head: ModelHead, source: Source, blobs: Blobs, run: Run) -> bytes:
+def drift_of(head: ModelHead, source: RowSource, blobs: Blobs, run: Run) -> bytes:
     return to_json(drift.drift(head.id, load_model(blobs, head.artifact), source.load(blobs), run))
 
 

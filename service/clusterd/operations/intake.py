@@ -15,7 +15,7 @@ from clusterd.errors import InvalidInputError, quoted
 from clusterd.schemas.options import DriftOptions, FileOptions, PredictOptions
 from clusterd.schemas.validation import from_text, validated
 from clusterd.storage.blobs import Blobs
-from clusterd.storage.row_source import Source
+from clusterd.storage.row_source import RowSource
 from clusterd.tables.readers.form import Form, is_form
 from clusterd.tables.readers.formats import gunzip, read
 from clusterd.tables.readers.upload import Hints
@@ -100,8 +100,8 @@ def read_body(body: Body, model: type[Options]) -> tuple[Options, Rows | None]:
     return options, rows
 
 
-def receive(body: Body, model: type[Options], blobs: Blobs, run: Run) -> tuple[Options, Source | None]:
+def receive(body: Body, model: type[Options], blobs: Blobs, run: Run) -> tuple[Options, RowSource | None]:
     """For a thread or another process. The rows of a large body go back as a file."""
     options, rows = read_body(body, model)
-    source = None if rows is None else Source.of(rows)
+    source = None if rows is None else RowSource.of(rows)
     return options, source.drafted(blobs) if source and body.is_large else source

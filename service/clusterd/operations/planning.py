@@ -10,13 +10,13 @@ from clusterd.core.feasibility import feasible_ks, require_distinct, require_row
 from clusterd.core.run import Run
 from clusterd.core.seeding import Init
 from clusterd.errors import InvalidInputError
-from clusterd.preprocess.options import Recipe
-from clusterd.preprocess.training import Training, check_weights, prepare_training
+from clusterd.preprocess.options import PreprocessOptions
+from clusterd.preprocess.training import PreparedData, check_weights, prepare_training
 from clusterd.schemas.options import ClusteringOptions, FileOptions, FitOptions, JobOptions
 from clusterd.settings import Settings
 from clusterd.storage.blobs import Blobs
 from clusterd.storage.queue import Lane
-from clusterd.storage.row_source import Source
+from clusterd.storage.row_source import RowSource
 
 # Up to here, preparing the rows once more just to check them takes a few milliseconds.
 CHECKED_CELLS = 100_000
@@ -29,7 +29,7 @@ PASSES = {"fast": 10, "balanced": 40, "thorough": 10**6}
 UNLISTED_OPTIONS = {"weights", "truth", "name", *FileOptions.model_fields}
 
 
-def check(options: JobOptions, source: Source, blobs: Blobs) -> None:
+def check(options: JobOptions, source: RowSource, blobs: Blobs) -> None:
     option, least_k = ("k", options.fixed_k or 1) if isinstance(options, FitOptions) else ("k_min", options.k_min)
     recipe = recipe_of(options).resolved(source.stored["columns"])
     for name, values in (("weights", options.weights), ("truth", options.truth)):
@@ -48,7 +48,7 @@ def check(options: JobOptions, source: Source, blobs: Blobs) -> None:
             feasible_ks(training.points.n, options.min_size, options.max_size, range(least_k, least_k + 1))
 
 
-def memory_needed(source: Source) -> int:
+def memory_needed(source: RowSource) -> int:
     """The rows, a prepared copy, bounds, and a few numbers a row. Steps that need more ask for it themselves."""
     return 3 * source.stored["bytes"] + 80 * source.n
 
@@ -59,7 +59,7 @@ def _beyond_dask(options: JobOptions) -> str | None:
     return next((f"does not take {name}" for name in LOCAL_ONLY if vars(options).get(name)), None)
 
 
-def engine_of(options: JobOptions, source: Source, settings: Settings) -> Literal["local", "dask"]:
+def engine_of(options: JobOptions, source: RowSource, settings: Settings) -> Literal["local", "dask"]:
     """Refuses a job that fits nowhere."""
     obstacle = _beyond_dask(options) if settings.dask_address else "needs CLUSTERD_DASK_ADDRESS to be set"
     if options.engine == "dask" and obstacle:
@@ -78,7 +78,7 @@ def _passes(options: JobOptions, chooses_k: bool) -> int:
     return PASSES[options.effort] * (options.n_init or 1) * (10 if chooses_k else 1)
 
 
-def lane_of(options: JobOptions, source: Source) -> Lane:
+def lane_of(options: JobOptions, source: RowSource) -> Lane:
     if options.engine == "dask":
         return "large"
     k = options.fixed_k if isinstance(options, FitOptions) else None
@@ -91,30 +91,30 @@ def lane_of(options: JobOptions, source: Source) -> Lane:
     return "small" if is_small else "large"
 
 
-def _shared(options: ClusteringOptions, record: type[Recipe] | type[Spec]) -> dict[str, Any]:
+def _shared(options: ClusteringOptions, record: type[PreprocessOptions] | type[Spec]) -> dict[str, Any]:
     names = {field.name for field in fields(record)}
     return {name: value for name, value in options if name in names}
 
 
-def recipe_of(options: ClusteringOptions) -> Recipe:
-    return Recipe(**_shared(options, Recipe))
+def recipe_of(options: ClusteringOptions) -> PreprocessOptions:
+    return PreprocessOptions(**_shared(options, PreprocessOptions))
 
 
-def start_of(options: ClusteringOptions, training: Training, run: Run) -> Init:
+def start_of(options: ClusteringOptions, training: PreparedData, run: Run) -> Init:
     """Given centres are in the caller's units, so they are prepared like rows."""
-    centres, preparation = options.centres(), training.preparation
+    centres, preprocessor = options.centres(), training.preprocessor
     if centres is None:
         return cast("Init", options.init)
-    if centres.shape[1] != len(preparation.features) or any(feature.levels for feature in preparation.features):
+    if centres.shape[1] != len(preprocessor.features) or any(feature.levels for feature in preprocessor.features):
         raise InvalidInputError(
             "invalid_option",
             f"init has {centres.shape[1]} value(s) a centre. "
-            f"It needs a number for each of the {len(preparation.features)} feature(s), and no categories.",
+            f"It needs a number for each of the {len(preprocessor.features)} feature(s), and no categories.",
         )
-    return np.asarray(replace(preparation, precision="float64").transform(centres, run), np.float64)
+    return np.asarray(replace(preprocessor, precision="float64").transform(centres, run), np.float64)
 
 
-def spec_of(options: ClusteringOptions, training: Training, run: Run) -> Spec:
+def spec_of(options: ClusteringOptions, training: PreparedData, run: Run) -> Spec:
     k = options.fixed_k if isinstance(options, FitOptions) else None
     chosen: dict[str, Any] = {
         "k": k,
@@ -124,10 +124,10 @@ def spec_of(options: ClusteringOptions, training: Training, run: Run) -> Spec:
     return Spec(**_shared(options, Spec) | chosen)
 
 
-def resolved(options: ClusteringOptions, training: Training, **choices: object) -> dict[str, Any]:
+def resolved(options: ClusteringOptions, training: PreparedData, **choices: object) -> dict[str, Any]:
     """Each option that applies, as it was given or chosen."""
-    preparation = training.preparation
-    chosen = {"scale": training.scale, "missing": preparation.missing, "id_column": preparation.id_column} | choices
+    preprocessor = training.preprocessor
+    chosen = {"scale": training.scale, "missing": preprocessor.missing, "id_column": preprocessor.id_column} | choices
     return {
         name: chosen.get(name, value)
         for name, value in options

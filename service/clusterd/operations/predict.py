@@ -17,7 +17,7 @@ from clusterd.schemas.replies import to_json
 from clusterd.storage.artifacts import load_model
 from clusterd.storage.blobs import Blobs
 from clusterd.storage.results import ModelHead
-from clusterd.storage.row_source import Source
+from clusterd.storage.row_source import RowSource
 from clusterd.tables.names import find_column
 from clusterd.tables.rows import Rows, Table, as_table, column_names, name_key
 from clusterd.tables.writers import DROPPED, FileFormat, among_all, as_file, labelled, row_ids
@@ -40,11 +40,11 @@ def _ids(model: Model, rows: Rows, asked: str | None) -> pl.Series | None:
     """The column that the request names, or else the one that the model had its ids in."""
     if asked is not None:
         return row_ids(as_table(rows).frame[find_column(asked, column_names(rows), "id_column")])
-    preparation = model.preparation
-    is_laid_out = isinstance(rows, Table) or (not preparation.named and rows.shape[1:] == (preparation.n_columns,))
-    if preparation.id_column is None or not is_laid_out:
+    preprocessor = model.preprocessor
+    is_laid_out = isinstance(rows, Table) or (not preprocessor.named and rows.shape[1:] == (preprocessor.n_columns,))
+    if preprocessor.id_column is None or not is_laid_out:
         return None
-    wanted = name_key(preparation.id_column)
+    wanted = name_key(preprocessor.id_column)
     return next((row_ids(column) for column in as_table(rows).frame if name_key(column.name) == wanted), None)
 
 
@@ -72,7 +72,7 @@ def _extras(
                 f"With {extra}, this model takes {MOST_REPLY_CELLS // cells} rows at a time. Send fewer.",
             )
     if "all_distances" in options.include:
-        extras["all_distances"] = model.rule.all_distances(prepared, run)
+        extras["all_distances"] = model.predictor.all_distances(prepared, run)
     if "explanation" in options.include:
         extras["explanation"] = np.array(explain(model, prepared, labels, run), object)
     return extras
@@ -89,19 +89,19 @@ def _as_file(frame: pl.DataFrame, extras: dict[str, Any], model: Model, file_for
 
 
 def predict(head: ModelHead, model: Model, rows: Rows, options: PredictOptions, run: Run) -> Answer:
-    encoded, kept, notices, _ = model.preparation.encode(rows, run)
-    prepared = model.preparation.transform(encoded, run, kept)
-    labels, distances = model.rule.apply(prepared, run)
+    encoded, kept, notices, _ = model.preprocessor.encode(rows, run)
+    prepared = model.preprocessor.transform(encoded, run, kept)
+    labels, distances = model.predictor.apply(prepared, run)
     extras = _extras(model, prepared, labels, distances, options, run) if options.include else {}
     if kept is not None:
-        n = model.preparation.count_rows(rows)
+        n = model.preprocessor.count_rows(rows)
         labels = among_all(labels, kept, n)
         distances = among_all(distances, kept, n)
         extras = {name: among_all(values, kept, n) for name, values in extras.items()}
     if "anomaly_scores" in extras:
         extras["anomalies"] = extras["anomaly_scores"] > 1
 
-    id_column, ids = model.preparation.id_column, _ids(model, rows, options.id_column)
+    id_column, ids = model.preprocessor.id_column, _ids(model, rows, options.id_column)
     # One row's JSON reply cannot be matched to the wrong row.
     if id_column and ids is None and (len(labels) > 1 or options.format != "json"):
         notices = [*notices, _ids_missing(id_column)]
@@ -121,6 +121,6 @@ def predict(head: ModelHead, model: Model, rows: Rows, options: PredictOptions, 
     return Answer(to_json(document), notices)
 
 
-def predict_stored(head: ModelHead, source: Source, options: PredictOptions, blobs: Blobs, run: Run) -> Answer:
+def predict_stored(head: ModelHead, source: RowSource, options: PredictOptions, blobs: Blobs, run: Run) -> Answer:
     """For another process, which has neither the model nor the rows in memory."""
     return predict(head, load_model(blobs, head.artifact), source.load(blobs), options, run)

@@ -16,11 +16,10 @@ from clusterd.core.run import Run
 from clusterd.errors import InvalidInputError, Notice, listed, notice, quoted
 from clusterd.tables.cells import is_number, to_numbers, without
 from clusterd.tables.column_types import MISSING_LEVEL, as_text, count_levels, distinct_cells, level_keys
-from clusterd.tables.flags import FLAGS, flags_among, read_flags
+from clusterd.tables.flags import FLAGS, flags_among, text_as_numbers
 from clusterd.tables.rows import MAX_VALUE, Decimal, Table, bad_number, name_key, place
 
 Missing = Literal["impute", "drop", "error"]
-FIT_REMEDY = "The column holds numbers: correct the cell, list it in missing_values, or name the features to use."
 
 
 @dataclass(frozen=True)
@@ -58,13 +57,6 @@ class Cells(NamedTuple):
 
     values: Doubles | Indices
     missing: Mask
-
-
-def text_as_numbers(text: pl.Series, decimal: Decimal, *, fitting: bool) -> pl.Series:
-    """Reads numbers, or flags. Only a fit has options that get past a stray word."""
-    if (flags := read_flags(text)) is not None:
-        return flags
-    return to_numbers(text, decimal, FIT_REMEDY, "missing_values") if fitting else to_numbers(text, decimal)
 
 
 def read_numbers(column: pl.Series, markers: Sequence[str], decimal: Decimal, *, fitting: bool = False) -> Doubles:

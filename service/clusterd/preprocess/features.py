@@ -13,7 +13,7 @@ from clusterd.core.run import Run
 from clusterd.errors import InvalidInputError, Notice, listed, notice, quoted
 from clusterd.preprocess.encoding import Feature, read_levels, read_numbers, without_codes
 from clusterd.preprocess.missing_codes import find_codes
-from clusterd.preprocess.options import Recipe
+from clusterd.preprocess.options import PreprocessOptions
 from clusterd.tables.cells import holds_codes, is_prose, looks_numeric, without
 from clusterd.tables.column_types import (
     MOST_LEVELS,
@@ -197,7 +197,7 @@ def _row_identifier(frame: pl.DataFrame, verdicts: Mapping[str, Verdict]) -> str
     return next((name for name in names if frame[name].n_unique() >= NEARLY_ALL * frame.height), None)
 
 
-def choose_features(table: Table, recipe: Recipe, weights: Floats, run: Run) -> Choice:
+def choose_features(table: Table, recipe: PreprocessOptions, weights: Floats, run: Run) -> Choice:
     """The recipe's features are used whatever they hold. Its markers, even none, replace the search for codes."""
     frame, named, markers, run = table.frame, recipe.features, recipe.markers, run.for_rows(len(table))
     reasons = dict(recipe.roles)

@@ -1,4 +1,4 @@
-"""Rows as directions, for cosine, and as places on the globe, for haversine."""
+"""Rows as directions, for cosine, and as to_unit_vectors on the globe, for haversine."""
 
 from collections.abc import Sequence
 
@@ -33,7 +33,7 @@ def _row_numbers(wrong: Mask, kept: Indices | None) -> list[int]:
     return rows
 
 
-def places(degrees: Floats, names: Sequence[str], kept: Indices | None) -> Doubles:
+def to_unit_vectors(degrees: Floats, names: Sequence[str], kept: Indices | None) -> Doubles:
     for column, (what, low, high) in enumerate([("latitude", -90, 90), ("longitude", -180, 360)]):
         if (wrong := (degrees[:, column] < low) | (degrees[:, column] > high)).any():
             where = place(_row_numbers(wrong, kept)[0], names[column])

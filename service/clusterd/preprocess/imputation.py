@@ -5,10 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from clusterd.core.arrays import Doubles, Labels, Mask
-from clusterd.preprocess.preprocessor import Preparation
+from clusterd.preprocess.preprocessor import Preprocessor
 
 
-def count_gaps(filled: Mapping[int, Mask], labels: Labels, shape: tuple[int, ...]) -> Doubles:
+def count_missing(filled: Mapping[int, Mask], labels: Labels, shape: tuple[int, ...]) -> Doubles:
     """(clusters, encoded columns): the cells that were filled."""
     gaps = np.zeros(shape)
     for column, rows in filled.items():
@@ -16,9 +16,9 @@ def count_gaps(filled: Mapping[int, Mask], labels: Labels, shape: tuple[int, ...
     return gaps
 
 
-def without_fills(means: Doubles, gap_shares: Doubles, preparation: Preparation) -> Doubles:
+def without_fills(means: Doubles, gap_shares: Doubles, preprocessor: Preprocessor) -> Doubles:
     """The means of the other cells. A cluster that has none keeps the fill."""
-    features = preparation.features
+    features = preprocessor.features
     fills = np.repeat([feature.fill for feature in features], [feature.width for feature in features])
     is_mixed = (gap_shares > 0) & (gap_shares < 1)
     return np.where(is_mixed, fills + (means - fills) / np.where(is_mixed, 1 - gap_shares, 1), means)

@@ -16,7 +16,7 @@ ROLES = {"id_column": "identifier", "weight_column": "weights", "truth_column": 
 
 
 @dataclass(frozen=True)
-class Recipe:
+class PreprocessOptions:
     """The caller's wishes. None leaves a choice to the data."""
 
     scale: Scale | Literal["auto"] = "auto"
@@ -34,7 +34,7 @@ class Recipe:
     weights: Sequence[float] | None = None
     truth: Sequence[str | float | bool | None] | None = None
 
-    def resolved(self, columns: Sequence[str]) -> "Recipe":
+    def resolved(self, columns: Sequence[str]) -> "PreprocessOptions":
         """With columns named as the rows name them; an error if one is absent or has two roles."""
         single = {
             option: find_column(name, columns, option)
@@ -79,7 +79,7 @@ class Recipe:
             return "error"
         return "drop" if self.metric == "haversine" else "impute"  # a median place is nowhere
 
-    def for_columns(self, columns: Sequence[str], *, named: bool) -> "Recipe":
+    def for_columns(self, columns: Sequence[str], *, named: bool) -> "PreprocessOptions":
         """Resolved, and with what need not be left to the cells: all of a matrix is features, and none is a code."""
         recipe = self.resolved(columns)
         roles = recipe.roles

@@ -10,7 +10,7 @@ from clusterd.core.metrics.distances import SPHERICAL, Metric, to_degrees
 from clusterd.core.run import Run
 from clusterd.errors import InvalidInputError, listed
 from clusterd.preprocess.encoding import Encoded, Feature, Missing, encode, spans_of
-from clusterd.preprocess.geometry import directions, places
+from clusterd.preprocess.geometry import directions, to_unit_vectors
 from clusterd.preprocess.scaling import Scaling
 from clusterd.tables.rows import (
     ROW_NAMES,
@@ -26,7 +26,7 @@ from clusterd.tables.rows import (
 
 
 @dataclass(frozen=True)
-class Preparation:
+class Preprocessor:
     features: list[Feature]
     scaling: Scaling  # over the encoded columns
     named: bool  # fitted on a table
@@ -107,7 +107,7 @@ class Preparation:
     def transform(self, encoded: Floats, run: Run, kept: Indices | None = None, *, in_place: bool = False) -> Floats:
         """`kept` numbers the rows, for messages."""
         if self.metric == "haversine":
-            return places(encoded, self.names, kept)
+            return to_unit_vectors(encoded, self.names, kept)
         if not self._is_scaled and self.metric != "cosine":
             return encoded
         out = encoded if in_place else np.empty(encoded.shape, self.precision)

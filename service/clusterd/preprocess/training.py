@@ -14,8 +14,8 @@ from clusterd.core.run import Run
 from clusterd.errors import InvalidInputError, Notice, notice, quoted
 from clusterd.preprocess.encoding import Encoded, Feature, Missing, encode, read_numbers
 from clusterd.preprocess.features import Choice, Ignored, choose_features
-from clusterd.preprocess.options import Recipe
-from clusterd.preprocess.preprocessor import Preparation
+from clusterd.preprocess.options import PreprocessOptions
+from clusterd.preprocess.preprocessor import Preprocessor
 from clusterd.preprocess.scaling import Moments, Scale, Scaling, column_moments, fit_scaling
 from clusterd.tables.rows import (
     Rows,
@@ -31,15 +31,15 @@ from clusterd.tables.rows import (
 )
 from clusterd.tables.writers import row_ids
 
-MomentsOf = Callable[[Preparation], Moments]
+MomentsOf = Callable[[Preprocessor], Moments]
 
 # Unscaled, a column with this share of the variance decides the clusters alone.
 DOMINANT_SHARE = 0.95
 PROBE_CELLS = 40_000
 
 
-class Training(NamedTuple):
-    preparation: Preparation
+class PreparedData(NamedTuple):
+    preprocessor: Preprocessor
     scale: Scale
     points: Points
     kept: Indices | None  # the rows that `points` holds, if some were dropped
@@ -60,18 +60,18 @@ class Training(NamedTuple):
 
     def measured(self) -> Measured | None:
         """The part of a table that is measurements, if there is any other: categories, flags and filled cells."""
-        preparation, rows = self.preparation, self.points.rows
-        if preparation.metric == "haversine":
+        preprocessor, rows = self.preprocessor, self.points.rows
+        if preprocessor.metric == "haversine":
             return None
-        spans = zip(preparation.features, preparation.spans, strict=True)
+        spans = zip(preprocessor.features, preprocessor.spans, strict=True)
         columns = [span.start for feature, span in spans if not feature.levels]
-        if preparation.named:
+        if preprocessor.named:
             columns = [column for column in columns if not _is_flag(rows[:, column])]
         if len(columns) == self.points.d and not self.filled:
             return None
         gaps = [self.filled[column] for column in columns if column in self.filled]
         return Measured(
-            columns, ~np.logical_or.reduce(gaps) if gaps else None, len(columns) / len(preparation.features)
+            columns, ~np.logical_or.reduce(gaps) if gaps else None, len(columns) / len(preprocessor.features)
         )
 
 
@@ -90,7 +90,7 @@ def check_weights(weights: Doubles, name: str) -> None:
         raise InvalidInputError("invalid_weights", "The weights sum to zero. Give at least one row a positive weight.")
 
 
-def _weights(rows: Rows, recipe: Recipe) -> Doubles:
+def _weights(rows: Rows, recipe: PreprocessOptions) -> Doubles:
     if recipe.weight_column:
         table = as_table(rows)
         weights = read_numbers(table.frame[recipe.weight_column], (), table.decimal)
@@ -102,13 +102,13 @@ def _weights(rows: Rows, recipe: Recipe) -> Doubles:
     return weights
 
 
-def _truth(rows: Rows, recipe: Recipe) -> pl.Series | None:
+def _truth(rows: Rows, recipe: PreprocessOptions) -> pl.Series | None:
     if recipe.truth_column:
         return as_table(rows).frame[recipe.truth_column]
     return None if recipe.truth is None else pl.Series(recipe.truth, strict=False)
 
 
-def _feature_weights(features: Sequence[Feature], recipe: Recipe) -> Doubles:
+def _feature_weights(features: Sequence[Feature], recipe: PreprocessOptions) -> Doubles:
     """A weight multiplies a feature's part of the squared distance."""
     names = [feature.name for feature in features]
     asked = recipe.feature_weights
@@ -130,7 +130,7 @@ def _feature_weights(features: Sequence[Feature], recipe: Recipe) -> Doubles:
     return np.repeat(np.sqrt([asked.get(name, 1.0) for name in names]), [feature.width for feature in features])
 
 
-def _logged(features: Sequence[Feature], recipe: Recipe) -> Mask:
+def _logged(features: Sequence[Feature], recipe: PreprocessOptions) -> Mask:
     numbers = {feature.name for feature in features if not feature.levels}
     if unusable := [name for name in recipe.log_columns if name not in numbers]:
         raise InvalidInputError(
@@ -141,14 +141,14 @@ def _logged(features: Sequence[Feature], recipe: Recipe) -> Mask:
     )
 
 
-def _balance(preparation: Preparation, points: Points, moments: Moments, scale: Scale) -> None:
+def _balance(preprocessor: Preprocessor, points: Points, moments: Moments, scale: Scale) -> None:
     """Sets the factors of categories and two-valued columns, which standardising would blow up where rare.
 
     A category gets the variance of one standardised number, but no two of its levels are ever more than 2 apart.
     """
-    _, offsets, factors = preparation.scaling
+    _, offsets, factors = preprocessor.scaling
     by_spread = scale in ("standard", "robust")
-    for feature, span in zip(preparation.features, preparation.spans, strict=True):
+    for feature, span in zip(preprocessor.features, preprocessor.spans, strict=True):
         low, high = moments.low[span.start], moments.high[span.start]
         if feature.levels:
             variance = float((moments.deviation[span] ** 2).sum())
@@ -158,14 +158,14 @@ def _balance(preparation: Preparation, points: Points, moments: Moments, scale: 
             factors[span] = 2 / (high - low)
 
 
-def _dominance(preparation: Preparation, points: Points) -> list[Notice]:
+def _dominance(preprocessor: Preprocessor, points: Points) -> list[Notice]:
     probe = points.rows[:: points.n // max(100, PROBE_CELLS // points.d) + 1].astype(np.float64)
     probe -= probe.mean(axis=0)
     variances = np.square(probe / (np.abs(probe).max() or 1)).sum(axis=0)
-    shares = preparation.by_feature(variances[None])[0] / (variances.sum() or 1)
+    shares = preprocessor.by_feature(variances[None])[0] / (variances.sum() or 1)
     if np.count_nonzero(shares) < 2 or shares.max() < DOMINANT_SHARE:
         return []
-    name = quoted(preparation.names[int(shares.argmax())])
+    name = quoted(preprocessor.names[int(shares.argmax())])
     message = (
         f"Column {name} makes up {shares.max():.1%} of the distance between rows, so the others hardly count. "
         "If they should, set scale to standard."
@@ -173,7 +173,9 @@ def _dominance(preparation: Preparation, points: Points) -> list[Notice]:
     return [notice("dominant_column", message, "scale")]
 
 
-def _encode(rows: Rows, recipe: Recipe, weights: Floats, missing: Missing, run: Run) -> tuple[Choice, Encoded]:
+def _encode(
+    rows: Rows, recipe: PreprocessOptions, weights: Floats, missing: Missing, run: Run
+) -> tuple[Choice, Encoded]:
     names = column_names(rows)
     if not isinstance(rows, Table) and recipe.features == names and missing == "error" and not recipe.missing_values:
         if has_gaps(rows):  # reading lets a refit's gaps pass, since its previous model may impute them
@@ -187,15 +189,17 @@ def _encode(rows: Rows, recipe: Recipe, weights: Floats, missing: Missing, run: 
     return choice, encode(table, choice.features, recipe.markers, missing, run, fitting=True)
 
 
-def _scaled(unscaled: Preparation, points: Points, scale: Scale, moments_of: MomentsOf | None, run: Run) -> Preparation:
+def _scaled(
+    unscaled: Preprocessor, points: Points, scale: Scale, moments_of: MomentsOf | None, run: Run
+) -> Preprocessor:
     if scale == "none" and not any(feature.levels for feature in unscaled.features):
         return unscaled
     active, logged = points.positive(), unscaled.scaling.logged
     moments = moments_of(unscaled) if moments_of else column_moments(active, logged, run)
-    preparation = replace(unscaled, scaling=fit_scaling(active, moments, scale, logged))
-    if preparation.named:
-        _balance(preparation, active, moments, scale)
-    return preparation
+    preprocessor = replace(unscaled, scaling=fit_scaling(active, moments, scale, logged))
+    if preprocessor.named:
+        _balance(preprocessor, active, moments, scale)
+    return preprocessor
 
 
 def _no_rows_left(missing: Missing) -> InvalidInputError:
@@ -205,7 +209,9 @@ def _no_rows_left(missing: Missing) -> InvalidInputError:
     return InvalidInputError("no_rows", "No row has a value in any feature. Send rows with values, or other features.")
 
 
-def prepare_training(rows: Rows, recipe: Recipe, run: Run, moments_of: MomentsOf | None = None) -> Training:
+def prepare_training(
+    rows: Rows, recipe: PreprocessOptions, run: Run, moments_of: MomentsOf | None = None
+) -> PreparedData:
     """With `moments_of`, the rows are a sample, and that function measures the whole."""
     named, columns, decimal, headers = isinstance(rows, Table), column_names(rows), None, {}
     if isinstance(rows, Table):
@@ -224,7 +230,7 @@ def prepare_training(rows: Rows, recipe: Recipe, run: Run, moments_of: MomentsOf
         if not len(kept) or (len(weights) and not weights.any()):
             raise _no_rows_left(missing)
 
-    unscaled = Preparation(
+    unscaled = Preprocessor(
         features=[replace(f, header=headers[f.name]) if f.name in headers else f for f in choice.features],
         scaling=Scaling.identity(matrix.shape[1])._replace(logged=_logged(choice.features, recipe)),
         named=named,
@@ -236,11 +242,11 @@ def prepare_training(rows: Rows, recipe: Recipe, run: Run, moments_of: MomentsOf
         id_column=recipe.id_column or choice.identifier,
         metric=recipe.metric,
     )
-    preparation = _scaled(unscaled, Points.of(matrix, weights), scale, moments_of, run)
-    preparation.scaling.factors[:] *= _feature_weights(choice.features, recipe)
+    preprocessor = _scaled(unscaled, Points.of(matrix, weights), scale, moments_of, run)
+    preprocessor.scaling.factors[:] *= _feature_weights(choice.features, recipe)
     is_ours = isinstance(rows, Table) or not np.may_share_memory(matrix, rows)
-    points = Points.of(preparation.transform(matrix, run, kept, in_place=is_ours), weights)
+    points = Points.of(preprocessor.transform(matrix, run, kept, in_place=is_ours), weights)
     if scale == "none" and not recipe.feature_weights and recipe.metric not in SPHERICAL:
-        notices = [*notices, *_dominance(preparation, points)]
-    ids = row_ids(as_table(rows).frame[preparation.id_column]) if preparation.id_column else None
-    return Training(preparation, scale, points, kept, ids, truth, choice.ignored, list(notices), filled)
+        notices = [*notices, *_dominance(preprocessor, points)]
+    ids = row_ids(as_table(rows).frame[preprocessor.id_column]) if preprocessor.id_column else None
+    return PreparedData(preprocessor, scale, points, kept, ids, truth, choice.ignored, list(notices), filled)

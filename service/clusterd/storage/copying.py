@@ -47,7 +47,7 @@ def _model_files(record: Record, target: Blobs) -> Iterator[tuple[str, Callable[
 
     @cache
     def label_files() -> dict[str, ArtifactRef]:
-        files = artifacts.load_model(target, artifact).training().label_files
+        files = artifacts.load_model(target, artifact).require_training_data().label_files
         return {file[1]: ArtifactRef._make(file[1:]) for file in files}
 
     def check_labels(key: str, path: Path) -> None:

@@ -13,7 +13,7 @@ from clusterd.tables.rows import Rows
 
 
 @dataclass(frozen=True)
-class Source:
+class RowSource:
     """Rows, wherever they are: in memory, in a draft file, or else in the blob store."""
 
     stored: StoredRows
@@ -21,7 +21,7 @@ class Source:
     draft: Path | None = None
 
     @classmethod
-    def of(cls, rows: Rows) -> "Source":
+    def of(cls, rows: Rows) -> "RowSource":
         return cls(record_of(rows), rows)
 
     @property
@@ -40,12 +40,12 @@ class Source:
         parts = [read_file(blobs.local(key), key, checksum_for(self.stored, key)) for key in self.stored["keys"]]
         return stacked(parts, self.stored)
 
-    def drafted(self, blobs: Blobs) -> "Source":
+    def drafted(self, blobs: Blobs) -> "RowSource":
         """In a file, where another process can get at the rows without a copy."""
-        return self if self.rows is None else Source(self.stored, draft=write_draft(blobs, self.rows))
+        return self if self.rows is None else RowSource(self.stored, draft=write_draft(blobs, self.rows))
 
     @contextmanager
-    def in_file(self, blobs: Blobs) -> Iterator["Source"]:
+    def in_file(self, blobs: Blobs) -> Iterator["RowSource"]:
         """Drafted for the moment: a file that was not kept is removed afterwards."""
         source = self.drafted(blobs)
         try:

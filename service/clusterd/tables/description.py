@@ -11,8 +11,8 @@ from clusterd.core.arrays import Floats
 from clusterd.core.quantiles import quantiles
 from clusterd.core.run import Run, blocks
 from clusterd.errors import InvalidInputError
-from clusterd.preprocess.encoding import text_as_numbers
 from clusterd.tables.column_types import Kind, count_levels, judge
+from clusterd.tables.flags import text_as_numbers
 from clusterd.tables.rows import Rows, Table, as_columns, column_names, name_key, tidy_name
 
 TOP_LEVELS = 5

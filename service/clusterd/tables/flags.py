@@ -4,8 +4,8 @@ from collections.abc import Collection
 
 import polars as pl
 
-from clusterd.tables.cells import NO_NUMBER, without
-from clusterd.tables.rows import name_key
+from clusterd.tables.cells import NO_NUMBER, to_numbers, without
+from clusterd.tables.rows import Decimal, name_key
 
 # PostgreSQL exports its booleans as t and f, and pandas writes 1.0 and 0.0 in a column that has gaps.
 FLAGS = {
@@ -13,6 +13,7 @@ FLAGS = {
     **dict.fromkeys(["no", "false", "n", "f", "0", "0.0"], 0),
 }
 _WORDS = {"yes", "true", "no", "false"}
+FIT_REMEDY = "The column holds numbers: correct the cell, list it in missing_values, or name the features to use."
 
 
 def flags_among(keys: Collection[str]) -> dict[str, int]:
@@ -33,3 +34,10 @@ def read_flags(text: pl.Series) -> pl.Series | None:
         return None
     keys = without(text, NO_NUMBER).str.to_lowercase()
     return keys.replace_strict(FLAGS, return_dtype=pl.Float64) if keys.is_in(list(FLAGS)).all() else None
+
+
+def text_as_numbers(text: pl.Series, decimal: Decimal, *, fitting: bool) -> pl.Series:
+    """Reads numbers, or flags. Only a fit has options that get past a stray word."""
+    if (flags := read_flags(text)) is not None:
+        return flags
+    return to_numbers(text, decimal, FIT_REMEDY, "missing_values") if fitting else to_numbers(text, decimal)

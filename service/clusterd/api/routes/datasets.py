@@ -17,7 +17,7 @@ from clusterd.operations.datasets import joined, store_part
 from clusterd.schemas.options import DatasetOptions, FileOptions
 from clusterd.storage.queries import Record
 from clusterd.storage.row_files import StoredRows
-from clusterd.storage.row_source import Source
+from clusterd.storage.row_source import RowSource
 from clusterd.tables.description import Column, merge
 
 router = APIRouter(prefix="/datasets", tags=["datasets"])
@@ -48,7 +48,9 @@ def _document(record: Record) -> Dataset:
     )
 
 
-async def _store(services: Services, source: Source, record: Callable[[StoredRows, list[Column]], Record]) -> Response:
+async def _store(
+    services: Services, source: RowSource, record: Callable[[StoredRows, list[Column]], Record]
+) -> Response:
     blobs = services.store.blobs
     elsewhere = services.in_thread if source.cells <= THREAD_CELLS else services.in_process
     rows, columns = await elsewhere(partial(store_part, source, blobs))

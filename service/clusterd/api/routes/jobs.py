@@ -45,7 +45,7 @@ def cancel_job(job_id: str, request: Request) -> Response:
 
 async def _events(services: Services, job: Record) -> AsyncIterator[bytes]:
     sent, sent_at = None, 0.0
-    with services.endings.watch(job.id) as ended:
+    with services.notifier.watch(job.id) as ended:
         while True:
             if (document := job_document(job)) != sent or time.monotonic() > sent_at + KEEPALIVE_SECONDS:
                 yield KEEPALIVE_COMMENT if document == sent else format_sse_event(data_str=to_json(document).decode())

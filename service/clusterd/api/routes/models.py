@@ -99,10 +99,12 @@ async def get_labels(
     """The training rows' clusters, and their distances to them."""
     services = services_of(request)
     head = await services.models.head(tenant_of(request), model_id)
-    seen, blobs = (await services.models.model(head)).training(), services.store.blobs
+    training_data, blobs = (await services.models.model(head)).require_training_data(), services.store.blobs
     if file_format == "json":
-        return json_reply(await asyncio.to_thread(lambda: to_json(labels_page(head, seen, blobs, cursor, limit))))
-    n = count_rows(seen)
-    frames = label_frames(head, seen, blobs, range(n))
+        return json_reply(
+            await asyncio.to_thread(lambda: to_json(labels_page(head, training_data, blobs, cursor, limit)))
+        )
+    n = count_rows(training_data)
+    frames = label_frames(head, training_data, blobs, range(n))
     first = await asyncio.to_thread(list, islice(frames, 1))  # while a failure can still set the status
     return file_reply(as_file(chain(first, frames), n, file_format), f"{head.id}-labels", file_format)

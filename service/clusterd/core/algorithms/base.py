@@ -66,7 +66,7 @@ class Prototypes(NamedTuple):
     reach: Doubles
 
 
-class Found(NamedTuple):
+class FitResult(NamedTuple):
     """Labels count from 0, and -1 is noise. A method has `centres` to label new rows by, or else `prototypes`."""
 
     labels: Labels
@@ -79,4 +79,4 @@ class Found(NamedTuple):
     medoids: Indices | None = None
     splits: Indices | None = None  # split i cut cluster i + 1 off from cluster splits[i]
     fitted_rows: int | None = None  # if it saw only so many, and its rule labelled the rest
-    sharpness: float | None = None  # its own measure, up to 1, of how well k suits the rows
+    eigengap: float | None = None  # its own measure, up to 1, of how well k suits the rows

@@ -4,7 +4,7 @@ import heapq
 
 import numpy as np
 
-from clusterd.core.algorithms.base import Found, Spec
+from clusterd.core.algorithms.base import FitResult, Spec
 from clusterd.core.algorithms.kmeans.lloyd import lloyd
 from clusterd.core.algorithms.kmeans.pipeline import kmeans
 from clusterd.core.algorithms.kmeans.variants import found_by, plan_of
@@ -14,7 +14,7 @@ from clusterd.core.duplicates import count_distinct
 from clusterd.core.run import Run
 
 
-def bisecting(points: Points, spec: Spec, rng: np.random.Generator, run: Run) -> Found:
+def bisecting(points: Points, spec: Spec, rng: np.random.Generator, run: Run) -> FitResult:
     """Lloyd's iteration then settles the leaves, which mends early cuts and puts each row with its nearest centre."""
     assert spec.k is not None
     centres = np.repeat(points.rows[:1].astype(np.float64), spec.k, axis=0)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from clusterd.core.algorithms.base import Found, Prototypes, Spec
+from clusterd.core.algorithms.base import FitResult, Prototypes, Spec
 from clusterd.core.arrays import Doubles, Indices, Labels, Points
 from clusterd.core.duplicates import distinct_rows
 from clusterd.core.metrics.distances import from_chord, to_chord
@@ -96,7 +96,7 @@ def _defaults(points: Points, tree: Neighbours, spec: Spec, rng: np.random.Gener
     return float(from_chord(np.array(radius), spec.metric)), times * min_samples
 
 
-def _fit(points: Points, tree: Neighbours, spec: Spec, rng: np.random.Generator, run: Run) -> Found:
+def _fit(points: Points, tree: Neighbours, spec: Spec, rng: np.random.Generator, run: Run) -> FitResult:
     if spec.eps is None:
         eps, min_samples = _defaults(points, tree, spec, rng, run)
     else:
@@ -104,10 +104,10 @@ def _fit(points: Points, tree: Neighbours, spec: Spec, rng: np.random.Generator,
     radius = to_chord(eps, spec.metric)
     labels, cores = _label(points, tree, radius, min_samples, run)
     prototypes = Prototypes(points.rows[cores].astype(np.float64), labels[cores], np.full(len(cores), radius))
-    return Found(labels, prototypes=prototypes, choices={"eps": eps, "min_samples": min_samples})
+    return FitResult(labels, prototypes=prototypes, choices={"eps": eps, "min_samples": min_samples})
 
 
-def _fit_spread(points: Points, spread: Spread, spec: Spec, rng: np.random.Generator, run: Run) -> Found:
+def _fit_spread(points: Points, spread: Spread, spec: Spec, rng: np.random.Generator, run: Run) -> FitResult:
     """Fits rounded rows as spread over their cells. Each cell then stands for new rows that are nearest to it."""
     tree = Neighbours(spread.points.rows, spec.metric == "manhattan", run=run)
     min_samples = spec.min_samples or default_min_samples(points)
@@ -125,10 +125,10 @@ def _fit_spread(points: Points, spread: Spread, spec: Spec, rng: np.random.Gener
     order, reach = Neighbours(cells, run=run).order, max(radius, spread.grid.diagonal(spec.metric))
     prototypes = Prototypes(cells[order], labels[order], np.full(len(cells), reach))
     choices = {"eps": float(from_chord(np.array(radius), spec.metric)), "min_samples": min_samples}
-    return Found(labels[spread.places], prototypes=prototypes, choices=choices)
+    return FitResult(labels[spread.places], prototypes=prototypes, choices=choices)
 
 
-def dbscan(points: Points, spec: Spec, rng: np.random.Generator, run: Run) -> Found:
+def dbscan(points: Points, spec: Spec, rng: np.random.Generator, run: Run) -> FitResult:
     """A given eps means a distance between the rows as they are. Without one, rounding must not make clusters."""
     tree = Neighbours(points.rows, spec.metric == "manhattan", run=run)
     neighbours = min(spec.min_samples or default_min_samples(points), MOST_CURVE_NEIGHBOURS)

@@ -4,13 +4,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from clusterd.core.algorithms.base import Found, Prototypes, Spec
+from clusterd.core.algorithms.base import FitResult, Prototypes, Spec
 from clusterd.core.arrays import Doubles, Labels, Points
 from clusterd.core.duplicates import distinct_rows
 from clusterd.core.hierarchy import TIE, single_linkage, stable_clusters
 from clusterd.core.metrics.distances import Metric
 from clusterd.core.neighbours import Neighbours
-from clusterd.core.predictors.base import Rule
+from clusterd.core.predictors.base import Predictor
 from clusterd.core.resolution import Grid, repetitions
 from clusterd.core.run import Run
 from clusterd.errors import InvalidInputError
@@ -98,7 +98,7 @@ def _fit(
     return Prototypes(density.points.rows.astype(np.float64), owners, _widest(owners, reaches)), owners[ranks]
 
 
-def hdbscan(points: Points, spec: Spec, rng: np.random.Generator, run: Run) -> Found:
+def hdbscan(points: Points, spec: Spec, rng: np.random.Generator, run: Run) -> FitResult:
     """A new row takes its nearest row's label, if it is within the widest core distance of that row's cluster."""
     if points.n < (needed := max(2, spec.min_samples or min(spec.min_cluster_size or 2, MOST_SAMPLES))):
         detail = f"hdbscan needs at least {needed} rows here, and has {points.n}. Lower min_samples."
@@ -118,6 +118,6 @@ def hdbscan(points: Points, spec: Spec, rng: np.random.Generator, run: Run) -> F
     run.require(32 * n * min_samples / times)
     prototypes, labels = _fit(distinct, grid, max(2, round(size * n / points.n)), min_samples, spec.metric, run)
     if n == points.n:
-        return Found(labels[places], prototypes=prototypes, choices=choices)
-    labels = Rule.of_prototypes(prototypes, spec.metric).nearest(points.rows, run)[0]
-    return Found(labels, prototypes=prototypes, choices=choices, fitted_rows=n)
+        return FitResult(labels[places], prototypes=prototypes, choices=choices)
+    labels = Predictor.of_prototypes(prototypes, spec.metric).nearest(points.rows, run)[0]
+    return FitResult(labels, prototypes=prototypes, choices=choices, fitted_rows=n)

@@ -6,15 +6,15 @@ most central rows of each cluster, judged on all rows or as many as the table ho
 
 import numpy as np
 
-from clusterd.core.algorithms.base import Found, Spec
+from clusterd.core.algorithms.base import FitResult, Spec
 from clusterd.core.arrays import Doubles, Floats, Indices, Points
 from clusterd.core.assignment import tally
-from clusterd.core.coreset import Summariser
+from clusterd.core.coreset import CoresetSampler
 from clusterd.core.duplicates import merge_duplicates
 from clusterd.core.kernels.medoids import swap_medoids
 from clusterd.core.metrics.distances import from_chord
 from clusterd.core.neighbours import distance_table
-from clusterd.core.predictors.base import Rule, distances_to
+from clusterd.core.predictors.base import Predictor, distances_to
 from clusterd.core.run import Run
 from clusterd.errors import InvalidInputError
 
@@ -54,7 +54,7 @@ def _swap(table: Doubles, weights: Doubles, medoids: Indices, most_passes: int) 
 def _central_rows(points: Points, medoids: Indices, spec: Spec, run: Run) -> Indices:
     """Of each cluster, the rows nearest to its geometric median, and those nearest to its medoid."""
     centres = points.rows[medoids].astype(np.float64)
-    labels, to_medoid = Rule.of_centres(centres, spec.metric).nearest(points.rows, run)
+    labels, to_medoid = Predictor.of_centres(centres, spec.metric).nearest(points.rows, run)
     for _ in range(3):  # Weiszfeld's iteration, damped so that it can leave the medoid
         gaps = np.sqrt(tally(points, labels, centres, run).squared)
         pulls = points.each_weight() / (gaps + 0.1 * gaps.mean() + 1e-300)
@@ -66,14 +66,14 @@ def _central_rows(points: Points, medoids: Indices, spec: Spec, run: Run) -> Ind
     return np.concatenate(chosen)
 
 
-def kmedoids(every: Points, spec: Spec, rng: np.random.Generator, run: Run) -> Found:
+def kmedoids(every: Points, spec: Spec, rng: np.random.Generator, run: Run) -> FitResult:
     k, starts = spec.k, spec.n_init or STARTS
     assert k is not None
     if k > MAX_K:
         raise InvalidInputError("invalid_option", f"k={k} is past the limit of {MAX_K} for kmedoids. Use kmeans.")
     points, copies = merge_duplicates(every, rng)
-    summariser = Summariser(points, rng, run)
-    ids, sample = summariser.draw(max(WHOLE_ROWS, ROWS_PER_MEDOID * k))
+    sampler = CoresetSampler(points, rng, run)
+    ids, sample = sampler.draw(max(WHOLE_ROWS, ROWS_PER_MEDOID * k))
     table, weights = _table(sample.rows, sample, spec, run)
     tries = run.map(lambda own_rng: _search(table, weights, k, spec.max_iter, own_rng), rng.spawn(starts))
     _, chosen, passes, settled = min(tries, key=lambda found: found[0])
@@ -82,7 +82,7 @@ def kmedoids(every: Points, spec: Spec, rng: np.random.Generator, run: Run) -> F
         run.on_progress((done + 1) / (ROUNDS + 1))
         drawn = rng.integers(points.n, size=RANDOM_ROWS)
         candidates = np.unique(np.concatenate([medoids, drawn, _central_rows(points, medoids, spec, run)]))
-        judges = summariser.sample(max(TABLE_CELLS // len(candidates), ROWS_PER_MEDOID * k))
+        judges = sampler.sample(max(TABLE_CELLS // len(candidates), ROWS_PER_MEDOID * k))
         chosen = np.searchsorted(candidates, medoids)
         more, settled = _swap(*_table(points.rows[candidates], judges, spec, run), chosen, spec.max_iter)
         before, medoids = medoids, candidates[chosen]
@@ -91,5 +91,5 @@ def kmedoids(every: Points, spec: Spec, rng: np.random.Generator, run: Run) -> F
             break
     centres = points.rows[medoids].astype(np.float64)
     rows = medoids if isinstance(copies, slice) else np.unique(copies, return_index=True)[1][medoids]
-    labels = Rule.of_centres(centres, spec.metric).nearest(every.rows, run)[0]
-    return Found(labels, centres, n_iter=passes, converged=settled, choices={"n_init": starts}, medoids=rows)
+    labels = Predictor.of_centres(centres, spec.metric).nearest(every.rows, run)[0]
+    return FitResult(labels, centres, n_iter=passes, converged=settled, choices={"n_init": starts}, medoids=rows)

@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clusterd.core.algorithms.base import Found, Prototypes, Spec
+from clusterd.core.algorithms.base import FitResult, Prototypes, Spec
 from clusterd.core.algorithms.kmeans.pipeline import kmeans
 from clusterd.core.algorithms.kmeans.variants import plan_of
 from clusterd.core.arrays import Doubles, Indices, Points, lengths
-from clusterd.core.coreset import Summariser
+from clusterd.core.coreset import CoresetSampler
 from clusterd.core.duplicates import count_distinct, merge_duplicates
 from clusterd.core.neighbours import Neighbours, distance_table
-from clusterd.core.predictors.base import Rule
+from clusterd.core.predictors.base import Predictor
 from clusterd.core.resolution import probe, spread_if_coarse
 from clusterd.core.run import Run
 from clusterd.errors import InvalidInputError
@@ -34,7 +34,7 @@ class _Spectrum(NamedTuple):
     values: Doubles  # of the normalised Laplacian, rising from 0
     vectors: Doubles
 
-    def sharpness(self, k: int) -> float:
+    def eigengap(self, k: int) -> float:
         return float(1 - self.values[k - 1] / self.values[k]) if 1 < k < len(self.values) else 0.0
 
 
@@ -90,7 +90,9 @@ class Spectra:
         # The nearest neighbours of rounded rows may all share one step, which would make each step a cluster.
         spread = spread_if_coarse(probe(points, SPREAD_ROWS), NEIGHBOURS[-1], spec.metric, run) if spreads else None
         self._is_spread = spread is not None
-        sample = spread.points if spread else Summariser(merge_duplicates(points, rng)[0], rng, run).sample(GRAPH_ROWS)
+        sample = (
+            spread.points if spread else CoresetSampler(merge_duplicates(points, rng)[0], rng, run).sample(GRAPH_ROWS)
+        )
         self._landmarks = _landmarks(sample, rng, run.stage(0, 0.3))
         reach = min(NEIGHBOURS[-1], len(self._landmarks))
         near, distances = Neighbours(self._landmarks).nearest(sample.rows, reach, run)
@@ -101,18 +103,18 @@ class Spectra:
             lambda count: _spectrum(near[:, :count], distances[:, :count], weights, gaps, most + 1), NEIGHBOURS
         )
 
-    def cut(self, k: int, run: Run) -> Found:
-        spectrum = max(self._spectra, key=lambda spectrum: spectrum.sharpness(k))
+    def cut(self, k: int, run: Run) -> FitResult:
+        spectrum = max(self._spectra, key=lambda spectrum: spectrum.eigengap(k))
         vectors = spectrum.vectors[:, :k]
         embedded = Points.of(vectors / np.maximum(lengths(vectors), 1e-300)[:, None], self._mass)
         solution = kmeans(embedded, plan_of(embedded, Spec(), k), self._rng, run)
         prototypes = Prototypes(self._landmarks, solution.labels, np.empty(0))
-        labels = Rule.of_prototypes(prototypes, self._spec.metric).nearest(self._points.rows, run)[0]
+        labels = Predictor.of_prototypes(prototypes, self._spec.metric).nearest(self._points.rows, run)[0]
         if self._is_spread and not np.bincount(labels, minlength=k).all():  # a cluster was a mere corner of a cell
             return Spectra(self._points, k, self._spec, self._rng, run, spreads=False).cut(k, run)
-        return Found(labels, None, prototypes, solution.n_iter, solution.converged, sharpness=spectrum.sharpness(k))
+        return FitResult(labels, None, prototypes, solution.n_iter, solution.converged, eigengap=spectrum.eigengap(k))
 
 
-def spectral(points: Points, spec: Spec, rng: np.random.Generator, run: Run) -> Found:
+def spectral(points: Points, spec: Spec, rng: np.random.Generator, run: Run) -> FitResult:
     assert spec.k is not None
     return Spectra(points, spec.k, spec, rng, run.stage(0, 0.9)).cut(spec.k, run.stage(0.9, 1))

@@ -48,7 +48,7 @@ class Centres(NamedTuple):
     exact: Floats
 
 
-class Found(NamedTuple):
+class Nearest(NamedTuple):
     """For each row of a chunk: its centre, at most how far that is, and at least how far the next is."""
 
     labels: Labels
@@ -64,8 +64,8 @@ class Scratch(NamedTuple):
     no_table: Shorts  # for callers that keep no bounds
     close_calls: Indices
     close_ids: Indices
-    found: Found
-    settled: Found
+    found: Nearest
+    settled: Nearest
 
 
 @kernel
@@ -82,8 +82,8 @@ def new_scratch(d: int, floors: int) -> Scratch:
         np.empty((0, 0), np.uint16),
         np.empty(CHUNK, np.intp),
         np.empty(CHUNK, np.intp),
-        Found(labels[0], bounds[0], bounds[1]),
-        Found(labels[1], bounds[2], bounds[3]),
+        Nearest(labels[0], bounds[0], bounds[1]),
+        Nearest(labels[1], bounds[2], bounds[3]),
     )
 
 
@@ -95,7 +95,7 @@ def at_least(squared: Vector, relative: float, absolute: Vector) -> Vector:
 
 
 @helper
-def label_tile(tile: Floats, panel: Floats, found: Found, at: int, floors: Singles) -> int:
+def label_tile(tile: Floats, panel: Floats, found: Nearest, at: int, floors: Singles) -> int:
     """Fills `found` from position `at`. Returns a bit for each row that rounding may have mislabelled."""
     d, mask = len(tile) - 1, tag_mask(panel)
     norms = load(tile, d * LANES)

@@ -10,7 +10,7 @@ from clusterd.core.kernels.tiles import GROUP, group_distances, pack_centre
 from clusterd.core.kernels.vectors import LANES, fill, fma, lane_sum, load, maximum, minimum, store
 
 
-class Sample(NamedTuple):
+class PackedRows(NamedTuple):
     """Rows (m, d), centred and packed once for many passes, all in one precision."""
 
     rows: Floats
@@ -29,7 +29,7 @@ class Sites(NamedTuple):
 
 
 @kernel
-def new_sites(sample: Sample) -> Sites:
+def new_sites(sample: PackedRows) -> Sites:
     padded, dtype = len(sample.weights), sample.rows.dtype
     return Sites(
         np.ones(padded, dtype),
@@ -41,7 +41,7 @@ def new_sites(sample: Sample) -> Sites:
 
 
 @inline
-def _draw(sample: Sample, sites: Sites, share: float) -> int:
+def _draw(sample: PackedRows, sites: Sites, share: float) -> int:
     """The row at this share of the total weighted squared distance."""
     target = share * sites.cumulative[-1]
     tile, end = 0, len(sites.cumulative) - 1
@@ -58,7 +58,7 @@ def _draw(sample: Sample, sites: Sites, share: float) -> int:
 
 
 @helper
-def add_site(sample: Sample, sites: Sites, rng: np.random.Generator, candidates: int, first: bool) -> int:
+def add_site(sample: PackedRows, sites: Sites, rng: np.random.Generator, candidates: int, first: bool) -> int:
     """Picks the row that helps most as one more centre, and counts it in `sites.nearest`."""
     nearest, trials, weights = sites.nearest, sites.trials, sample.weights
     total = 0.0
@@ -88,7 +88,7 @@ def add_site(sample: Sample, sites: Sites, rng: np.random.Generator, candidates:
 
 
 @kernel
-def plus_plus(sample: Sample, chosen: Indices, rng: np.random.Generator) -> float:
+def plus_plus(sample: PackedRows, chosen: Indices, rng: np.random.Generator) -> float:
     """Fills `chosen` with the rows to start from; returns their inertia."""
     sites = new_sites(sample)
     for c in range(len(chosen)):

@@ -9,7 +9,7 @@ import numpy as np
 
 from clusterd.core.arrays import Doubles, Indices
 from clusterd.core.kernels.compiler import helper, kernel
-from clusterd.core.kernels.tree import DEPTH, Tree, push_children, push_path, reduced, to_box
+from clusterd.core.kernels.tree import DEPTH, KDTree, push_children, push_path, reduced, to_box
 
 
 class Forest(NamedTuple):
@@ -21,7 +21,7 @@ class Forest(NamedTuple):
 
 
 @helper
-def _shortest_from(tree: Tree, forest: Forest, i: int, leaf: int, bound: float, stack: Indices) -> tuple[int, float]:
+def _shortest_from(tree: KDTree, forest: Forest, i: int, leaf: int, bound: float, stack: Indices) -> tuple[int, float]:
     """Row i's shortest edge out of its part, if that is below the bound; else -1 and the bound."""
     x, part, end, depth = tree.rows[i], forest.parts[i], -1, push_path(tree, leaf, stack, False)
     while depth and bound > forest.floors[i]:
@@ -41,7 +41,9 @@ def _shortest_from(tree: Tree, forest: Forest, i: int, leaf: int, bound: float, 
 
 
 @kernel
-def shortest_edges(tree: Tree, forest: Forest, first_leaf: int, end_leaf: int, ends: Indices, lengths: Doubles) -> None:
+def shortest_edges(
+    tree: KDTree, forest: Forest, first_leaf: int, end_leaf: int, ends: Indices, lengths: Doubles
+) -> None:
     """From the rows of some leaves. `ends` is (parts, 2), and `lengths` come in infinite."""
     stack = np.empty(DEPTH, np.intp)
     for leaf in range(first_leaf, end_leaf):

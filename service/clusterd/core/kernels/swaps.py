@@ -11,7 +11,7 @@ import numpy as np
 from clusterd.core.arrays import Doubles, Floats, Labels
 from clusterd.core.kernels.compiler import helper, inline, kernel
 from clusterd.core.kernels.nearest import add_offset
-from clusterd.core.kernels.seeds import Sample, Sites, add_site, new_sites
+from clusterd.core.kernels.seeds import PackedRows, Sites, add_site, new_sites
 from clusterd.core.kernels.tiles import GROUP, group_distances, keep_two, pack_centre, squared_distance, tag_mask
 from clusterd.core.kernels.vectors import LANES, fill, load, splat, store, store_tags
 
@@ -31,7 +31,7 @@ class Partition(NamedTuple):
     labels: Labels
 
 
-class Survey(NamedTuple):
+class Rivals(NamedTuple):
     """The two clusters that are cheapest to join, for each row, as of the start of the last pass."""
 
     panel: Floats
@@ -41,7 +41,7 @@ class Survey(NamedTuple):
 
 
 @helper
-def _survey(sample: Sample, partition: Partition, survey: Survey) -> None:
+def _survey(sample: PackedRows, partition: Partition, survey: Rivals) -> None:
     panel, joining, mask = survey.panel, survey.joining, tag_mask(survey.panel)
     for c in range(len(partition.centres)):
         pack_centre(partition.centres[c], panel, c)
@@ -58,7 +58,7 @@ def _survey(sample: Sample, partition: Partition, survey: Survey) -> None:
 
 
 @inline
-def _change(sample: Sample, partition: Partition, i: int, to: int) -> float:
+def _change(sample: PackedRows, partition: Partition, i: int, to: int) -> float:
     """What moving row i would add to the inertia. The last row of a cluster saves nothing by leaving."""
     own, row, weight = partition.labels[i], sample.rows[i], np.float64(sample.weights[i])
     left = partition.mass[own] - weight
@@ -80,7 +80,7 @@ def _add(partition: Partition, c: int, row: Floats, weight: float) -> None:
 
 
 @helper
-def _move(sample: Sample, partition: Partition, i: int, to: int, only_downhill: bool) -> float:
+def _move(sample: PackedRows, partition: Partition, i: int, to: int, only_downhill: bool) -> float:
     """Returns the change in inertia."""
     change = _change(sample, partition, i, to)
     if to == partition.labels[i] or (only_downhill and not change < 0):
@@ -92,7 +92,7 @@ def _move(sample: Sample, partition: Partition, i: int, to: int, only_downhill: 
 
 
 @helper
-def _hartigan_pass(sample: Sample, partition: Partition, survey: Survey) -> float:
+def _hartigan_pass(sample: PackedRows, partition: Partition, survey: Rivals) -> float:
     """Returns the inertia gained. The survey only nominates moves; each is checked in float64."""
     _survey(sample, partition, survey)
     labels, mass, rivals, costs = partition.labels, partition.mass, survey.rivals, survey.costs
@@ -110,7 +110,7 @@ def _hartigan_pass(sample: Sample, partition: Partition, survey: Survey) -> floa
 
 
 @helper
-def _recount(sample: Sample, partition: Partition, sums: Doubles) -> float:
+def _recount(sample: PackedRows, partition: Partition, sums: Doubles) -> float:
     """Makes the centres the exact means again; returns the exact inertia."""
     centres, mass, labels = partition
     sums[:], mass[:], inertia = 0.0, 0.0, 0.0
@@ -135,7 +135,7 @@ class Outlook(NamedTuple):
 
 
 @helper
-def _look_out(sample: Sample, partition: Partition, survey: Survey, outlook: Outlook) -> None:
+def _look_out(sample: PackedRows, partition: Partition, survey: Rivals, outlook: Outlook) -> None:
     outlook.utility[:] = 0.0
     for i, own in enumerate(partition.labels):
         near = max(survey.costs[0, i] / survey.joining[survey.rivals[0, i]], 0.0)
@@ -146,7 +146,7 @@ def _look_out(sample: Sample, partition: Partition, survey: Survey, outlook: Out
 
 @helper
 def _relocate(
-    sample: Sample, partition: Partition, outlook: Outlook, sites: Sites, count: int, rng: np.random.Generator
+    sample: PackedRows, partition: Partition, outlook: Outlook, sites: Sites, count: int, rng: np.random.Generator
 ) -> float:
     """Dissolves up to `count` clusters of little use and restarts them where rows are far from any centre."""
     odds, labels, change = outlook.odds, partition.labels, 0.0
@@ -198,7 +198,7 @@ def _copy(source: Partition, target: Partition) -> None:
 
 @helper
 def _descend(
-    sample: Sample, partition: Partition, survey: Survey, inertia: float, to_beat: float, tol: float, most: int
+    sample: PackedRows, partition: Partition, survey: Rivals, inertia: float, to_beat: float, tol: float, most: int
 ) -> tuple[float, int]:
     """Hartigan passes until they gain little or cannot catch up; returns the inertia and their number."""
     passes, gain = 0, np.inf
@@ -211,7 +211,7 @@ def _descend(
 
 @kernel
 def improve(
-    sample: Sample, best: Partition, panel: Floats, breadth: int, passes: int, tol: float, rng: np.random.Generator
+    sample: PackedRows, best: Partition, panel: Floats, breadth: int, passes: int, tol: float, rng: np.random.Generator
 ) -> tuple[float, int, int]:
     """Searches for about so many passes; returns the best inertia, the breadth to go on with, and the passes.
 
@@ -219,7 +219,7 @@ def improve(
     from the bare centres.
     """
     (k, d), padded, dtype = best.centres.shape, len(sample.weights), sample.rows.dtype
-    survey = Survey(
+    survey = Rivals(
         panel, np.ones(len(panel) + LANES, dtype), np.empty((2, padded), np.int32), np.empty((2, padded), dtype)
     )
     outlook = Outlook(np.empty(k), np.empty(k), np.empty(padded, np.int32), np.zeros(padded, dtype))

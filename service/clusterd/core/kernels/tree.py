@@ -14,7 +14,7 @@ from clusterd.core.kernels.compiler import helper, inline, kernel, reduction
 DEPTH = 64
 
 
-class Tree(NamedTuple):
+class KDTree(NamedTuple):
     rows: Doubles
     spans: Indices  # (nodes, 2): each node's first row, and the one after its last
     lows: Doubles  # (nodes, d): its box
@@ -32,7 +32,7 @@ def reduced(x: Doubles, y: Doubles, manhattan: bool) -> float:
 
 
 @reduction
-def to_box(x: Doubles, tree: Tree, node: int) -> float:
+def to_box(x: Doubles, tree: KDTree, node: int) -> float:
     total = 0.0
     for j in range(len(x)):
         gap = max(tree.lows[node, j] - x[j], x[j] - tree.highs[node, j], 0.0)
@@ -77,7 +77,7 @@ def split_nodes(rows: Doubles, order: Indices, children: Indices) -> None:
 
 
 @inline
-def push_children(x: Doubles, tree: Tree, node: int, stack: Indices, depth: int) -> int:
+def push_children(x: Doubles, tree: KDTree, node: int, stack: Indices, depth: int) -> int:
     """Stacks the child that is nearer to x on top of the other. Returns the depth."""
     nearer = 2 * node + (to_box(x, tree, 2 * node + 1) < to_box(x, tree, 2 * node))
     stack[depth], stack[depth + 1] = nearer ^ 1, nearer
@@ -85,7 +85,7 @@ def push_children(x: Doubles, tree: Tree, node: int, stack: Indices, depth: int)
 
 
 @helper
-def _neighbours(x: Doubles, tree: Tree, found: Indices, lengths: Doubles, stack: Indices) -> None:
+def _neighbours(x: Doubles, tree: KDTree, found: Indices, lengths: Doubles, stack: Indices) -> None:
     leaves, depth, last = len(tree.spans) // 2, 1, len(found) - 1
     stack[0] = 1
     while depth:
@@ -106,7 +106,7 @@ def _neighbours(x: Doubles, tree: Tree, found: Indices, lengths: Doubles, stack:
 
 
 @kernel
-def find_neighbours(queries: Doubles, tree: Tree, found: Indices, lengths: Doubles) -> None:
+def find_neighbours(queries: Doubles, tree: KDTree, found: Indices, lengths: Doubles) -> None:
     """Each query's nearest rows, nearest first. `lengths` come in holding how far to look."""
     stack = np.empty(DEPTH, np.intp)
     for q in range(len(queries)):
@@ -114,7 +114,7 @@ def find_neighbours(queries: Doubles, tree: Tree, found: Indices, lengths: Doubl
 
 
 @inline
-def push_path(tree: Tree, leaf: int, stack: Indices, earlier_only: bool) -> int:
+def push_path(tree: KDTree, leaf: int, stack: Indices, earlier_only: bool) -> int:
     """Stacks a leaf on top of the siblings of its ancestors, so that a search starts nearby. Returns the depth."""
     depth, shift = 0, 0
     while leaf >> (shift + 1):
@@ -128,7 +128,7 @@ def push_path(tree: Tree, leaf: int, stack: Indices, earlier_only: bool) -> int:
 
 @helper
 def _weight_within(
-    tree: Tree, weights: Doubles, i: int, leaf: int, reach: float, enough: float, stack: Indices
+    tree: KDTree, weights: Doubles, i: int, leaf: int, reach: float, enough: float, stack: Indices
 ) -> float:
     x, total, depth = tree.rows[i], 0.0, push_path(tree, leaf, stack, False)
     while depth and total < enough:
@@ -147,7 +147,7 @@ def _weight_within(
 
 @kernel
 def weigh_neighbourhoods(
-    tree: Tree, weights: Doubles, first_leaf: int, end_leaf: int, reach: float, enough: float, totals: Doubles
+    tree: KDTree, weights: Doubles, first_leaf: int, end_leaf: int, reach: float, enough: float, totals: Doubles
 ) -> None:
     """The weight within reach of each row of some leaves, itself included, counted until it is `enough`."""
     stack = np.empty(DEPTH, np.intp)
@@ -166,7 +166,7 @@ def _root(parents: Indices, i: int) -> int:
 
 @helper
 def _link_earlier(
-    tree: Tree, i: int, reach: float, parents: Indices, whole: Indices, stack: Indices, depth: int
+    tree: KDTree, i: int, reach: float, parents: Indices, whole: Indices, stack: Indices, depth: int
 ) -> None:
     """`whole` marks nodes known to lie in one group. Skipping those of row i's group keeps this linear."""
     x, spans = tree.rows[i], tree.spans
@@ -191,7 +191,7 @@ def _link_earlier(
 
 
 @kernel
-def link_half(tree: Tree, half: int, reach: float, parents: Indices, whole: Indices) -> None:
+def link_half(tree: KDTree, half: int, reach: float, parents: Indices, whole: Indices) -> None:
     """Joins the rows under node 2 or 3 that are within reach of each other. It writes nothing of the other half's."""
     stack, count = np.empty(DEPTH, np.intp), len(tree.spans) // 4
     others = half - 2  # the path of a leaf of the second half starts with the first
@@ -201,7 +201,7 @@ def link_half(tree: Tree, half: int, reach: float, parents: Indices, whole: Indi
 
 
 @kernel
-def link_across(tree: Tree, reach: float, parents: Indices, whole: Indices) -> None:
+def link_across(tree: KDTree, reach: float, parents: Indices, whole: Indices) -> None:
     """Joins the second half's rows to the first's, and leaves each row's root in `parents`."""
     stack = np.empty(DEPTH, np.intp)
     for i in range(tree.spans[3, 0], tree.spans[3, 1]):

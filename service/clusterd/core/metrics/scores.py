@@ -6,7 +6,7 @@ import numpy as np
 
 from clusterd.core.arrays import Doubles, Labels, Points, lengths
 from clusterd.core.assignment import squared_table, tally
-from clusterd.core.metrics.silhouette import Clusters, silhouette
+from clusterd.core.metrics.silhouette import ClusterMoments, silhouette
 from clusterd.core.run import Run
 
 TABLE_ROWS = 512
@@ -19,13 +19,13 @@ class Scores(NamedTuple):
     calinski_harabasz: float | None = None
 
 
-def measure(points: Points, labels: Labels, means: Doubles, run: Run) -> tuple[Clusters, Doubles]:
+def measure(points: Points, labels: Labels, means: Doubles, run: Run) -> tuple[ClusterMoments, Doubles]:
     """The clusters' facts, and each one's mean distance to its mean."""
     totals = tally(points, labels, means, run)
     mass = np.maximum(totals.mass, np.finfo(float).tiny)
     variances = np.bincount(labels, points.weigh(totals.squared), len(means)) / mass
     spreads = np.bincount(labels, points.weigh(np.sqrt(totals.squared)), len(means)) / mass
-    return Clusters(totals.mass, means, variances), spreads
+    return ClusterMoments(totals.mass, means, variances), spreads
 
 
 def davies_bouldin(means: Doubles, spreads: Doubles, run: Run) -> float:
@@ -37,7 +37,7 @@ def davies_bouldin(means: Doubles, spreads: Doubles, run: Run) -> float:
     return float(np.concatenate(worst).mean())
 
 
-def calinski_harabasz(clusters: Clusters, n: int) -> float | None:
+def calinski_harabasz(clusters: ClusterMoments, n: int) -> float | None:
     sizes, means, variances = clusters
     k, within = len(sizes), float(sizes @ variances)
     between = float(sizes @ lengths(means - np.average(means, axis=0, weights=sizes)) ** 2)

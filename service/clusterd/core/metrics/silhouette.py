@@ -20,7 +20,7 @@ FEWEST_ROWS, FEWEST_PER_CLUSTER = 600, 3
 BLOCK_CELLS = 2**19
 
 
-class Clusters(NamedTuple):
+class ClusterMoments(NamedTuple):
     """Exact facts about whole clusters."""
 
     sizes: Doubles
@@ -51,7 +51,9 @@ def _widths(sums: Floats, labels: Labels, weights: Floats, mass: Doubles) -> Dou
     return np.where((others > 1e-6 * weights) & np.isfinite(widths), widths, 0.0)
 
 
-def silhouettes(workspace: Workspace, labellings: Sequence[Labels], run: Run, whole: Clusters | None = None) -> Doubles:
+def silhouettes(
+    workspace: Workspace, labellings: Sequence[Labels], run: Run, whole: ClusterMoments | None = None
+) -> Doubles:
     """(labellings, rows): each row's silhouette under each labelling, from one pass over the pairs.
 
     With `whole`, the rows are a sample of those clusters, sorted by label. The mean squared distance to a
@@ -107,7 +109,7 @@ def sample_by_cluster(labels: Labels, sizes: Doubles, size: int, rng: np.random.
 
 
 def silhouette(
-    points: Points, labels: Labels, clusters: Clusters, rng: np.random.Generator, run: Run
+    points: Points, labels: Labels, clusters: ClusterMoments, rng: np.random.Generator, run: Run
 ) -> tuple[float, int]:
     """The mean silhouette, and the number of rows that it rests on."""
     size = sample_size(points.d)

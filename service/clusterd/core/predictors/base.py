@@ -32,7 +32,7 @@ def distances_to(rows: Floats, centres: Doubles, labels: Labels, metric: Metric,
 
 
 @dataclass(frozen=True)
-class Rule:
+class Predictor:
     """A row joins its nearest centre or, where there are prototypes, the cluster that they give it.
 
     Centres keep the order that they had in the fit, so that a tie falls the same way for ever.
@@ -71,7 +71,7 @@ class Rule:
     def centres_by_id(self) -> Doubles:
         return self.centres[np.argsort(self.ids)] * self.unit
 
-    def tamed(self, rows: Floats) -> Floats:
+    def rescaled(self, rows: Floats) -> Floats:
         if self.unit == 1:
             return frozen(rows)
         with np.errstate(over="ignore"):
@@ -96,7 +96,7 @@ class Rule:
 
     def apply(self, rows: Floats, run: Run) -> tuple[Labels, Doubles]:
         """Each row's cluster id, and its distance to that cluster's centre; -1 and NaN for noise."""
-        rows = self.tamed(rows)
+        rows = self.rescaled(rows)
         if self.is_plain:
             labels, chords = assign(rows, self._packed, run)
             overflowed = to_clusters(labels, chords, self.ids, self.unit)
@@ -114,5 +114,7 @@ class Rule:
 
     def all_distances(self, rows: Floats, run: Run) -> Doubles:
         """(rows, clusters), by rising id."""
-        chords = distance_table(self.tamed(rows), self.centres[np.argsort(self.ids)], self.metric == "manhattan", run)
+        chords = distance_table(
+            self.rescaled(rows), self.centres[np.argsort(self.ids)], self.metric == "manhattan", run
+        )
         return from_chord(chords * self.unit, self.metric)

@@ -9,7 +9,7 @@ import numpy as np
 from clusterd.core.algorithms.base import Spec
 from clusterd.core.arrays import Floats, Indices, Labels, Points
 from clusterd.core.assignment import tally
-from clusterd.core.coreset import Summariser
+from clusterd.core.coreset import CoresetSampler
 from clusterd.core.duplicates import count_distinct
 from clusterd.core.metrics.agreement import adjusted_rand, contingency
 from clusterd.core.metrics.distances import costs, from_chord, on_sphere
@@ -34,7 +34,7 @@ class Evidence(NamedTuple):
     k: int
     inertia: float
     silhouette: float | None = None
-    sharpness: float | None = None  # a method's own measure, for clusters that need not be compact
+    eigengap: float | None = None  # a method's own measure, for clusters that need not be compact
     calinski_harabasz: float | None = None
     davies_bouldin: float | None = None
     gap: float = 0.0  # how much lower the log inertia is than that of uniform noise
@@ -47,7 +47,7 @@ class Evidence(NamedTuple):
         """What k is judged by."""
         if self.silhouette is None:
             return -1.0
-        return self.silhouette if self.sharpness is None else self.sharpness
+        return self.silhouette if self.eigengap is None else self.eigengap
 
 
 def is_plain_kmeans(spec: Spec) -> bool:
@@ -61,7 +61,7 @@ class Study:
         check_rows = max(CHECK_ROWS, ROWS_PER_CLUSTER * most // 2)
         size = max(ROWS_PER_CLUSTER * most, int(np.clip(SAMPLE_CELLS / (points.d + 20), FEWEST_ROWS, MOST_ROWS)))
         if is_plain_kmeans(spec):
-            self.sample = Summariser(points, rng, run).sample(size)
+            self.sample = CoresetSampler(points, rng, run).sample(size)
         else:  # trimming and size limits count rows, so none may be favoured
             drawn = points.part(np.sort(rng.choice(points.n, min(points.n, check_rows), replace=False)))
             weights = drawn.each_weight() * points.n / drawn.n
@@ -110,13 +110,13 @@ class Study:
 
     def label(self, rows: Floats, k: int) -> Labels:
         """By the cut at an examined k."""
-        return self._main.cuts[k].rule.nearest(rows, Run())[0]
+        return self._main.cuts[k].predictor.nearest(rows, Run())[0]
 
     def _evidence(self, k: int, silhouette: float) -> Evidence:
         cut = self._main.cuts[k]
         if k == 1:
             return Evidence(k, self._inertia(cut))
-        evidence = Evidence(k, self._inertia(cut), sharpness=cut.sharpness, **self._gap(k), **self._resampled(k))
+        evidence = Evidence(k, self._inertia(cut), eigengap=cut.eigengap, **self._gap(k), **self._resampled(k))
         if k >= self.n:
             return evidence
         means = tally(self.sample, cut.labels, cut.centres, Run()).means()
@@ -146,7 +146,7 @@ class Study:
         return {"gap": float(by_chance.mean() - fall(self._compared)), "gap_error": float(error)}
 
     def _resampled(self, k: int) -> dict[str, float]:
-        labellings = [half.cuts[k].rule.nearest(self._pairs.points.rows, Run())[0] for half in self._halves]
+        labellings = [half.cuts[k].predictor.nearest(self._pairs.points.rows, Run())[0] for half in self._halves]
         counts = [valley_counts(fitted.cuts[k].centres, rest.points) for fitted, rest in permutations(self._halves)]
         shortfall, variance = np.sum(counts, axis=0)
         return {

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from clusterd.core.algorithms.base import Found, Spec
+from clusterd.core.algorithms.base import FitResult, Spec
 from clusterd.core.algorithms.registry import METHODS
 from clusterd.core.algorithms.spectral import Spectra
 from clusterd.core.arrays import Points
 from clusterd.core.assignment import tally
 from clusterd.core.duplicates import count_distinct
-from clusterd.core.predictors.base import Rule
+from clusterd.core.predictors.base import Predictor
 from clusterd.core.run import Run
 from clusterd.core.selection.sweep import Cut
 
@@ -28,7 +28,7 @@ class MethodSweep:
         self._spectra: Spectra | None = None
         self.cuts: dict[int, Cut] = {}
 
-    def _fit(self, k: int, run: Run) -> Found:
+    def _fit(self, k: int, run: Run) -> FitResult:
         spec, n = self._spec, self.points.n
         if spec.algorithm == "spectral":
             self._spectra = self._spectra or Spectra(self.points, self._most, spec, self._rng, run)
@@ -45,8 +45,8 @@ class MethodSweep:
             anchors = self.points.rows[np.unique(found.labels, return_index=True)[1]].astype(np.float64)
             centres = tally(self.points, found.labels, anchors, run).means() if found.centres is None else found.centres
             squared = np.asarray(self.points.weigh(tally(self.points, found.labels, centres, run).squared), np.float64)
-            rule = replace(Rule.of_centres(centres, self._spec.metric), prototypes=found.prototypes)
-            self.cuts[k] = Cut(rule, found.labels, squared, found.sharpness)
+            predictor = replace(Predictor.of_centres(centres, self._spec.metric), prototypes=found.prototypes)
+            self.cuts[k] = Cut(predictor, found.labels, squared, found.eigengap)
 
     def reconsider(self, run: Run) -> None:
         """Fits do not build on each other, so there is nothing to go back for."""

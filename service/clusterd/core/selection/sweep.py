@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clusterd.core.algorithms.kmeans.search import Allowance, climb
+from clusterd.core.algorithms.kmeans.search import Budget, climb
 from clusterd.core.arrays import Doubles, Labels, Points
 from clusterd.core.assignment import assign, packed, row_work, squared_table
-from clusterd.core.predictors.base import Rule
+from clusterd.core.predictors.base import Predictor
 from clusterd.core.run import Run
 from clusterd.core.seeding import RESOLUTION, Workspace
 
@@ -17,14 +17,14 @@ TOL = 1e-4
 
 
 class Cut(NamedTuple):
-    rule: Rule
+    predictor: Predictor
     labels: Labels
     squared: Doubles  # each row's weighted squared distance to its centre
-    sharpness: float | None = None
+    eigengap: float | None = None
 
     @property
     def centres(self) -> Doubles:
-        return self.rule.centres
+        return self.predictor.centres
 
     @property
     def inertia(self) -> float:
@@ -53,7 +53,9 @@ class Sweep:
 
     def _cut(self, centres: Doubles) -> Cut:
         labels, squared = assign(self.points.rows, packed(centres), Run())
-        return Cut(Rule.of_centres(centres, "euclidean"), labels, np.asarray(self.points.weigh(squared), np.float64))
+        return Cut(
+            Predictor.of_centres(centres, "euclidean"), labels, np.asarray(self.points.weigh(squared), np.float64)
+        )
 
     def _grow(self, below: Cut, k: int, run: Run) -> Cut:
         if below.inertia == 0:
@@ -74,7 +76,7 @@ class Sweep:
         k = len(start)
         passes = int(self._work / (self.points.n * row_work(self.points.d, k)))
         passes = max(FEWEST_PASSES, min(passes, MOST_PASSES_PER_CENTRE * k))
-        allowance = Allowance(passes, 3 * passes, 0.7 / k, TOL)
+        allowance = Budget(passes, 3 * passes, 0.7 / k, TOL)
         centres, inertia = climb(self._workspace, start, allowance, self._rng, run)
         if inertia < RESOLUTION * self._workspace.total:
             self._workspace = Workspace.of(self.points, np.float64)

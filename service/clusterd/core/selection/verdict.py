@@ -67,7 +67,7 @@ def beyond_chance(rows: Sequence[Evidence]) -> set[int]:
     return {
         row.k
         for row in rows
-        if (row.sharpness or 0) > SHARP_GRAPH
+        if (row.eigengap or 0) > SHARP_GRAPH
         or row.valley > BEYOND_CHANCE
         or row.gap > max(SMALLEST_GAP, BEYOND_CHANCE * max(row.gap_error, usual_error))
     }
@@ -106,7 +106,7 @@ def _by_method(rows: Sequence[Evidence], allowed: range, real: set[int]) -> dict
 
 
 def _reason(chosen: Evidence, widest: Evidence, structure: Structure, knee: float, *, holds_smaller: bool) -> str:
-    score = "silhouette" if chosen.sharpness is None else "spectral gap"
+    score = "silhouette" if chosen.eigengap is None else "spectral gap"
     if chosen.silhouette is None:
         why = f"k={chosen.k} is all that these rows and this range allow."
     elif chosen is widest:
@@ -140,7 +140,7 @@ def _is_finer_level(row: Evidence, knee: float, widest: Evidence) -> bool:
     if knee >= KNEE and row.width >= RIVAL_SILHOUETTE * widest.width:
         return True
     # Small groups beside a large one gain too little inertia to make a knee, but each stands further from the next.
-    is_as_wide = row.width >= max(NEARLY_AS_WIDE * widest.width, CLEAR_SILHOUETTE) and row.sharpness is None
+    is_as_wide = row.width >= max(NEARLY_AS_WIDE * widest.width, CLEAR_SILHOUETTE) and row.eigengap is None
     is_better_parted = is_as_wide and (row.davies_bouldin or 0) < (widest.davies_bouldin or 0) and _is_steady(row)
     return row.valley > BEYOND_CHANCE and (knee >= SHARP_KNEE or is_better_parted)
 
@@ -150,7 +150,7 @@ def _is_steady(row: Evidence) -> bool:
 
 
 def _is_distinct(row: Evidence, knee: float, is_real: bool) -> bool:
-    if row.sharpness is not None:
+    if row.eigengap is not None:
         return row.width > SHARP_GRAPH
     return (is_real and row.width >= STRONG_SILHOUETTE) or (knee >= KNEE and row.valley > BEYOND_CHANCE)
 
@@ -165,7 +165,7 @@ def _alternatives(within: Sequence[Evidence], chosen: Evidence, votes: set[int |
 def judge(rows: Sequence[Evidence], allowed: range, usual: int) -> Verdict:
     """`rows` rise in k from 1, and cover `allowed` and, where possible, its neighbours."""
     within = [row for row in rows if row.k in allowed]
-    by_graph = any(row.sharpness is not None for row in rows)  # then inertia says little
+    by_graph = any(row.eigengap is not None for row in rows)  # then inertia says little
     real, knees = beyond_chance(rows), {} if by_graph else _knees(rows)
     widest = _widest(within, knees, usual)
     finer = [row for row in within if row.k in real and _is_finer_level(row, knees.get(row.k, 0), widest)]
@@ -182,6 +182,6 @@ def judge(rows: Sequence[Evidence], allowed: range, usual: int) -> Verdict:
     is_rival = (at_elbow.silhouette or 0) >= RIVAL_SILHOUETTE * (widest.silhouette or 0) > 0
     if not (distinct or by_graph) and knee < KNEE and chosen.k < at_elbow.k <= usual and is_rival:
         chosen, knee = at_elbow, 0
-    votes = {*by_method.values(), *(k for k, sharpness in knees.items() if sharpness >= KNEE)}
+    votes = {*by_method.values(), *(k for k, eigengap in knees.items() if eigengap >= KNEE)}
     reason = _reason(chosen, widest, structure, knee, holds_smaller=chosen in finer)
     return Verdict(chosen.k, structure, reason, _alternatives(within, chosen, votes, usual), by_method)

@@ -16,22 +16,22 @@ from distributed import Client, KilledWorker, as_completed
 from distributed.client import ClosedClientError
 from distributed.comm import CommClosedError
 
-from clusterd.core.algorithms.base import Found, Spec
+from clusterd.core.algorithms.base import FitResult, Spec
 from clusterd.core.algorithms.kmeans.lloyd import Step
 from clusterd.core.arrays import Doubles, Points
 from clusterd.core.fitting import Clustering, describe, fit
 from clusterd.core.metrics.distances import on_sphere
-from clusterd.core.predictors.base import Rule
-from clusterd.core.rescaling import Tamed
+from clusterd.core.predictors.base import Predictor
+from clusterd.core.rescaling import RescaledData
 from clusterd.core.run import Run
 from clusterd.errors import InvalidInputError, TooLargeError, UnavailableError, notice
 from clusterd.jobs.dask.parts import Labelled, Part, get_ready
 from clusterd.model.model import Model
 from clusterd.preprocess.imputation import without_fills
-from clusterd.preprocess.options import Recipe
-from clusterd.preprocess.preprocessor import Preparation
+from clusterd.preprocess.options import PreprocessOptions
+from clusterd.preprocess.preprocessor import Preprocessor
 from clusterd.preprocess.scaling import Moments, merge_moments
-from clusterd.preprocess.training import Training, prepare_training
+from clusterd.preprocess.training import PreparedData, prepare_training
 from clusterd.storage.blobs import Blobs
 from clusterd.storage.row_files import StoredRows, parts_of, stacked
 
@@ -41,10 +41,12 @@ SAMPLE_ROWS, SAMPLE_CELLS = 200_000, 4_000_000
 PASS_TOL = 3e-4
 
 
-class Spread:
+class DaskKMeans:
     """`rows` is the even sample, `numbers` their places in the dataset, and `training` their preparation."""
 
-    def __init__(self, client: Client, stored: StoredRows, recipe: Recipe, seed: int, blobs: Blobs, run: Run) -> None:
+    def __init__(
+        self, client: Client, stored: StoredRows, recipe: PreprocessOptions, seed: int, blobs: Blobs, run: Run
+    ) -> None:
         self._client = client
         self._run = run
         self.n = sum(stored["sizes"])
@@ -54,7 +56,7 @@ class Spread:
         starts = np.cumsum([0, *stored["sizes"]])
         self.numbers = np.concatenate([start + chosen for start, (chosen, _) in zip(starts, drawn, strict=False)])
         self.rows = stacked([rows for _, rows in drawn], stored)
-        self.training: Training = prepare_training(self.rows, recipe, run, self._moments)
+        self.training: PreparedData = prepare_training(self.rows, recipe, run, self._moments)
         if len(self.rows) < self.n:
             judged = "Column roles, levels, medians, scores and the counts in warnings"
             self.training.notices.append(notice("judged_on_sample", f"{judged} come from {len(self.rows)} rows."))
@@ -68,19 +70,19 @@ class Spread:
         results: list[Result] = self._client.gather(futures)
         return results
 
-    def _moments(self, unscaled: Preparation) -> Moments:
+    def _moments(self, unscaled: Preprocessor) -> Moments:
         return merge_moments([moments for moments in self._each(Part.moments, unscaled) if moments])
 
     def summary(self) -> Points:
-        rows, weights = zip(*self._each(Part.summary, self.training.preparation, self._share), strict=True)
+        rows, weights = zip(*self._each(Part.summary, self.training.preprocessor, self._share), strict=True)
         return Points.of(np.concatenate(rows), np.concatenate(weights))
 
-    def _lloyd(self, centres: Doubles, unit: float, spec: Spec, tol: float, run: Run) -> Found:
+    def _lloyd(self, centres: Doubles, unit: float, spec: Spec, tol: float, run: Run) -> FitResult:
         """The same steps as `core.lloyd`, without bounds, which tasks have nowhere to keep."""
         trace: list[Step] = []
         before = None
         while True:
-            pulls = self._each(Part.pull, self.training.preparation, centres, unit)
+            pulls = self._each(Part.pull, self.training.preprocessor, centres, unit)
             mass = np.sum([pull.mass for pull in pulls], axis=0)
             sums = np.sum([pull.sums for pull in pulls], axis=0)
             if not mass.all():
@@ -98,14 +100,14 @@ class Spread:
             run.on_progress(len(trace) / (len(trace) + 10))
             if converged or len(trace) > spec.max_iter or (run.expired and len(trace) > 1):
                 n_iter = min(spec.max_iter, len(trace) - (labels != before))
-                return Found(np.empty(0, np.int32), centres, n_iter=n_iter, converged=converged, trace=trace)
+                return FitResult(np.empty(0, np.int32), centres, n_iter=n_iter, converged=converged, trace=trace)
             means, before = centres + sums / mass[:, None], labels
             centres = on_sphere(means, centres) if spec.is_spherical else means
 
     def fit(self, spec: Spec, run: Run) -> Clustering:
         """The clustering of the sample, with the sizes and inertia of all rows."""
         run = run.within(spec.time_limit)
-        tamed = Tamed.of(self.training.points)
+        rescaled = RescaledData.of(self.training.points)
         selection = None
         if spec.algorithm == "lloyd" and not isinstance(spec.init, str):
             start, choices = spec.init, {"n_init": 1}
@@ -116,23 +118,25 @@ class Spread:
             selection = rough.selection
         usual_tol = 0.0 if spec.algorithm == "lloyd" else PASS_TOL
         tol = usual_tol if spec.tol is None else spec.tol
-        found = self._lloyd(start / tamed.unit, tamed.unit, spec, tol, run.stage(0.3, 0.9))
+        found = self._lloyd(start / rescaled.unit, rescaled.unit, spec, tol, run.stage(0.3, 0.9))
         assert found.centres is not None
-        rule = replace(Rule.of_centres(found.centres, spec.metric), unit=tamed.unit)
-        sizes = np.sum(self._each(Part.sizes, self.training.preparation, rule), axis=0)
-        found = found._replace(labels=rule.nearest(tamed.active.rows, run)[0], choices=choices | {"tol": tol})
+        predictor = replace(Predictor.of_centres(found.centres, spec.metric), unit=rescaled.unit)
+        sizes = np.sum(self._each(Part.sizes, self.training.preprocessor, predictor), axis=0)
+        found = found._replace(labels=predictor.nearest(rescaled.active.rows, run)[0], choices=choices | {"tol": tol})
         rng = np.random.default_rng(spec.seed)
-        clustering = describe(tamed, replace(spec, k=len(start)), found, selection, rng, run, sizes)
-        self.labelled = self._each(Part.label, self.training.preparation, clustering.rule)
+        clustering = describe(rescaled, replace(spec, k=len(start)), found, selection, rng, run, sizes)
+        self.labelled = self._each(Part.label, self.training.preprocessor, clustering.predictor)
         return clustering._replace(inertia=sum(part.inertia for part in self.labelled))
 
     def completed(self, model: Model) -> Model:
         """The sample's model, with the means and the label files of all rows."""
         files = [(part.n, *labelled.file) for part, labelled in zip(self._parts, self.labelled, strict=True)]
         means, gap_shares = np.sum([(part.sums, part.gaps) for part in self.labelled], axis=0) / model.sizes[:, None]
-        means = without_fills(means, gap_shares, model.preparation)
-        seen = replace(model.training(), numbers=self.numbers, label_files=files)
-        return replace(model, means=model.means if model.rule.metric == "haversine" else means, seen=seen)
+        means = without_fills(means, gap_shares, model.preprocessor)
+        training_data = replace(model.require_training_data(), numbers=self.numbers, label_files=files)
+        return replace(
+            model, means=model.means if model.predictor.metric == "haversine" else means, training_data=training_data
+        )
 
 
 def _on_part(task: Callable[..., Result], arguments: tuple[Any, ...], part: Part) -> Result:

@@ -12,23 +12,23 @@ import polars as pl
 
 from clusterd.core.arrays import Doubles, Floats, Indices, Points
 from clusterd.core.assignment import assign, packed, tally
-from clusterd.core.coreset import Summariser
+from clusterd.core.coreset import CoresetSampler
 from clusterd.core.metrics.distances import costs
-from clusterd.core.predictors.base import Rule
+from clusterd.core.predictors.base import Predictor
 from clusterd.core.run import Run
 from clusterd.core.warmup import FITTING, warm_up
-from clusterd.model.model import Assigned, pack_ids
+from clusterd.model.model import LabelledRows, pack_ids
 from clusterd.model.stored import write_labels
 from clusterd.preprocess.encoding import Encoded, read_numbers
-from clusterd.preprocess.imputation import count_gaps
-from clusterd.preprocess.preprocessor import Preparation
+from clusterd.preprocess.imputation import count_missing
+from clusterd.preprocess.preprocessor import Preprocessor
 from clusterd.preprocess.scaling import Moments, column_moments
 from clusterd.preprocess.training import check_weights
 from clusterd.storage import artifacts
 from clusterd.storage.artifacts import ArtifactRef
 from clusterd.storage.blobs import Blobs
 from clusterd.storage.row_files import StoredRows
-from clusterd.storage.row_source import Source
+from clusterd.storage.row_source import RowSource
 from clusterd.tables.names import find_column
 from clusterd.tables.rows import Rows, as_columns, as_table, column_names, take
 from clusterd.tables.writers import among_all, row_ids
@@ -37,7 +37,7 @@ from clusterd.tables.writers import among_all, row_ids
 ALONE = Run()
 
 
-class Pull(NamedTuple):
+class PartialSums(NamedTuple):
     """A part's share of one Lloyd step."""
 
     sums: Doubles
@@ -66,63 +66,63 @@ class Part:
         return self.stored["sizes"][0]
 
     def _rows(self) -> Rows:
-        rows = Source(self.stored).load(self.blobs)
+        rows = RowSource(self.stored).load(self.blobs)
         return as_columns(rows) if isinstance(rows, np.ndarray) else rows
 
     def _column(self, rows: Rows, name: str) -> pl.Series:
         return as_table(rows).frame[find_column(name, column_names(rows), "A column option")]
 
-    def _encoded(self, rows: Rows, preparation: Preparation) -> tuple[Points, Encoded]:
-        encoded = preparation.encode(rows, ALONE)
+    def _encoded(self, rows: Rows, preprocessor: Preprocessor) -> tuple[Points, Encoded]:
+        encoded = preprocessor.encode(rows, ALONE)
         if self.weight_column is None:
             return Points.of(encoded.matrix), encoded
-        weights = read_numbers(self._column(rows, self.weight_column), (), preparation.decimal)
+        weights = read_numbers(self._column(rows, self.weight_column), (), preprocessor.decimal)
         check_weights(np.append(weights, 1), self.weight_column)
         return Points.of(encoded.matrix, weights if encoded.kept is None else weights[encoded.kept]), encoded
 
-    def _prepared(self, preparation: Preparation) -> Points:
-        points, encoded = self._encoded(self._rows(), preparation)
-        return points.with_rows(preparation.transform(points.rows, ALONE, encoded.kept)).positive()
+    def _prepared(self, preprocessor: Preprocessor) -> Points:
+        points, encoded = self._encoded(self._rows(), preprocessor)
+        return points.with_rows(preprocessor.transform(points.rows, ALONE, encoded.kept)).positive()
 
     def draw(self, share: float) -> tuple[Indices, Rows]:
         size = min(self.n, math.ceil(share * self.n))
         chosen = np.sort(np.random.default_rng(self.seed).choice(self.n, size, replace=False))
         return chosen, take(self._rows(), chosen)
 
-    def moments(self, preparation: Preparation) -> Moments | None:
-        points = self._encoded(self._rows(), preparation)[0].positive()
-        return column_moments(points, preparation.scaling.logged, ALONE) if points.n else None
+    def moments(self, preprocessor: Preprocessor) -> Moments | None:
+        points = self._encoded(self._rows(), preprocessor)[0].positive()
+        return column_moments(points, preprocessor.scaling.logged, ALONE) if points.n else None
 
-    def summary(self, preparation: Preparation, share: float) -> tuple[Floats, Floats]:
-        summariser = Summariser(self._prepared(preparation), np.random.default_rng(self.seed), ALONE)
-        sample = summariser.sample(math.ceil(share * self.n) + 100)
+    def summary(self, preprocessor: Preprocessor, share: float) -> tuple[Floats, Floats]:
+        sampler = CoresetSampler(self._prepared(preprocessor), np.random.default_rng(self.seed), ALONE)
+        sample = sampler.sample(math.ceil(share * self.n) + 100)
         return np.array(sample.rows), np.array(sample.each_weight())
 
-    def pull(self, preparation: Preparation, centres: Doubles, unit: float) -> Pull:
-        points = self._prepared(preparation)
-        points = points.with_rows(Rule(centres, np.empty(0, np.int32), "euclidean", unit).tamed(points.rows))
+    def pull(self, preprocessor: Preprocessor, centres: Doubles, unit: float) -> PartialSums:
+        points = self._prepared(preprocessor)
+        points = points.with_rows(Predictor(centres, np.empty(0, np.int32), "euclidean", unit).rescaled(points.rows))
         labels, squared = assign(points.rows, packed(centres), ALONE)
         totals = tally(points, labels, centres, ALONE)
         farthest = (float(squared.max()), points.rows[squared.argmax()].tolist()) if points.n else (0.0, [])
         inertia = float(points.weigh(squared).sum())
-        return Pull(totals.sums, totals.mass, inertia, hashlib.sha256(labels.data).digest(), farthest)
+        return PartialSums(totals.sums, totals.mass, inertia, hashlib.sha256(labels.data).digest(), farthest)
 
-    def sizes(self, preparation: Preparation, rule: Rule) -> Indices:
-        matrix, kept, *_ = preparation.encode(self._rows(), ALONE)
-        labels = rule.apply(preparation.transform(matrix, ALONE, kept), ALONE)[0]
-        return np.bincount(labels, minlength=len(rule.ids))
+    def sizes(self, preprocessor: Preprocessor, predictor: Predictor) -> Indices:
+        matrix, kept, *_ = preprocessor.encode(self._rows(), ALONE)
+        labels = predictor.apply(preprocessor.transform(matrix, ALONE, kept), ALONE)[0]
+        return np.bincount(labels, minlength=len(predictor.ids))
 
-    def label(self, preparation: Preparation, rule: Rule) -> Labelled:
+    def label(self, preprocessor: Preprocessor, predictor: Predictor) -> Labelled:
         """A file that a repeated task wrote in vain is named by no row, and is swept."""
         rows = self._rows()
-        encoded, (_, kept, _, filled) = self._encoded(rows, preparation)
-        labels, distances = rule.apply(preparation.transform(encoded.rows, ALONE, kept), ALONE)
-        totals = tally(Points.of(encoded.rows), labels, np.zeros((len(rule.ids), encoded.d)), ALONE)
-        ids = pack_ids(row_ids(self._column(rows, preparation.id_column)) if preparation.id_column else None)
-        assigned = Assigned(among_all(labels, kept, self.n), among_all(distances, kept, self.n), ids)
+        encoded, (_, kept, _, filled) = self._encoded(rows, preprocessor)
+        labels, distances = predictor.apply(preprocessor.transform(encoded.rows, ALONE, kept), ALONE)
+        totals = tally(Points.of(encoded.rows), labels, np.zeros((len(predictor.ids), encoded.d)), ALONE)
+        ids = pack_ids(row_ids(self._column(rows, preprocessor.id_column)) if preprocessor.id_column else None)
+        assigned = LabelledRows(among_all(labels, kept, self.n), among_all(distances, kept, self.n), ids)
         file = artifacts.save(self.blobs, write_labels(assigned))
-        inertia = float(encoded.weigh(costs(distances, rule.metric)).sum())
-        return Labelled(file, totals.sums, count_gaps(filled, labels, totals.sums.shape), inertia)
+        inertia = float(encoded.weigh(costs(distances, predictor.metric)).sum())
+        return Labelled(file, totals.sums, count_missing(filled, labels, totals.sums.shape), inertia)
 
 
 @cache

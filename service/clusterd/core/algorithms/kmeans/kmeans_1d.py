@@ -26,7 +26,7 @@ def _allowed_cuts(values: Floats, most: int) -> Indices:
     return starts[np.union1d(widest, np.linspace(0, len(starts) - 1, most // 2).astype(np.intp))]
 
 
-def best_on_line(points: Points, k: int, cells: int) -> Doubles:
+def kmeans_1d(points: Points, k: int, cells: int) -> Doubles:
     """Optimal centres when k times the distinct values is within `cells`; else the best of that many cuts."""
     if points.weighted:
         order = np.argsort(points.rows[:, 0], kind="stable")

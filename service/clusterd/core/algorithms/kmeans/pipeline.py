@@ -12,14 +12,14 @@ from typing import Literal
 
 import numpy as np
 
-from clusterd.core.algorithms.kmeans.kmeans_1d import best_on_line
+from clusterd.core.algorithms.kmeans.kmeans_1d import kmeans_1d
 from clusterd.core.algorithms.kmeans.lloyd import Descent, Solution, lloyd
 from clusterd.core.algorithms.kmeans.minibatch import minibatch
 from clusterd.core.algorithms.kmeans.projection import narrow
-from clusterd.core.algorithms.kmeans.search import Allowance, search
+from clusterd.core.algorithms.kmeans.search import Budget, search
 from clusterd.core.arrays import Doubles, Points
 from clusterd.core.assignment import row_work
-from clusterd.core.coreset import Summariser
+from clusterd.core.coreset import CoresetSampler
 from clusterd.core.duplicates import merge_duplicates
 from clusterd.core.run import Run
 from clusterd.core.seeding import Init, seed_centres
@@ -87,13 +87,13 @@ def default_tol(effort: Effort, n: int, d: int, k: int) -> float:
 
 def restarts(points: Points, plan: Plan, rng: np.random.Generator, run: Run) -> Solution:
     """The textbook: the best of `n_init` runs of Lloyd's iteration."""
-    summariser, best = Summariser(points, rng, run), None
+    sampler, best = CoresetSampler(points, rng, run), None
     for start in range(plan.n_init):
         if best and run.expired:
             break
         centres = plan.init
         if isinstance(centres, str):
-            centres = seed_centres(summariser.sample(max(SEEDING_ROWS, 16 * plan.k)), plan.k, centres, rng)
+            centres = seed_centres(sampler.sample(max(SEEDING_ROWS, 16 * plan.k)), plan.k, centres, rng)
         solution = lloyd(points, centres, plan.descent, run.stage(start / plan.n_init, (start + 1) / plan.n_init))
         best = solution if best is None or solution.inertia < best.inertia else best
     assert best is not None
@@ -104,7 +104,7 @@ def kmeans(points: Points, plan: Plan, rng: np.random.Generator, run: Run) -> So
     """Weights must be positive, and there must be at least k distinct rows."""
     distinct, copies = merge_duplicates(points, rng)
     if points.d == 1:
-        centres = best_on_line(distinct, plan.k, plan.effort.line_cells)
+        centres = kmeans_1d(distinct, plan.k, plan.effort.line_cells)
     else:
         centres = _best_centres(distinct, plan, rng, run.stage(0, 0.8))
     solution = lloyd(distinct, centres, plan.descent, run.stage(0.8, 1))
@@ -113,13 +113,13 @@ def kmeans(points: Points, plan: Plan, rng: np.random.Generator, run: Run) -> So
 
 def _best_centres(points: Points, plan: Plan, rng: np.random.Generator, run: Run) -> Doubles:
     k, effort = plan.k, plan.effort
-    summariser = Summariser(points, rng, run)
-    projection = narrow(summariser, k, rng, run) if isinstance(plan.init, str) else None
+    sampler = CoresetSampler(points, rng, run)
+    projection = narrow(sampler, k, rng, run) if isinstance(plan.init, str) else None
     view = projection.view if projection else points
 
     # Narrow rows are cheap, and there it takes more of them to see which regions deserve a centre.
     per_centre = effort.sample_per_centre * (k + max(SPARE_CENTRES, min(k * NARROW // points.d, points.n // 200)))
-    sample = summariser.sample(max(per_centre, int(effort.sample_share * view.n)), view)
+    sample = sampler.sample(max(per_centre, int(effort.sample_share * view.n)), view)
     centres = search(sample, k, plan.init, plan.n_init, _allowance(points, sample, plan), rng, run.stage(0, 0.5))
     if sample.n < view.n:
         steps = min(effort.steps, effort.steps // 3 + k)
@@ -135,11 +135,11 @@ def _epochs(points: Points, view: Points, plan: Plan) -> float:
     return max(usual, min(MOST_FREE_EPOCHS, plan.k * points.d / view.d / FREE_EPOCH_WIDTH))
 
 
-def _allowance(points: Points, sample: Points, plan: Plan) -> Allowance:
+def _allowance(points: Points, sample: Points, plan: Plan) -> Budget:
     effort = plan.effort
     smallness = min(1, SMALL_ROWS / points.n, SMALL_CELLS / (points.n * sample.d))
     small = effort.small_work * smallness / (sample.n * row_work(sample.d, plan.k))
     large = effort.full_passes * (1 + NARROW / points.d) * points.n / sample.n
     passes = max(MIN_PASSES, min(int(small + large), effort.passes_per_centre * plan.k))
     # A centre in the wrong place costs about 1/k of the inertia. Fitting a sample closely would be wasted.
-    return Allowance(passes, 2 * passes + 8, max(0.7 / plan.k, 0.007), 1e-3 if sample.n < points.n else effort.tol / 10)
+    return Budget(passes, 2 * passes + 8, max(0.7 / plan.k, 0.007), 1e-3 if sample.n < points.n else effort.tol / 10)

@@ -6,7 +6,7 @@ import numpy as np
 
 from clusterd.core.arrays import Doubles, Floats, Points
 from clusterd.core.assignment import assign, packed, tally
-from clusterd.core.coreset import Summariser
+from clusterd.core.coreset import CoresetSampler
 from clusterd.core.run import Run, blocks
 
 MAX_AXES = 48
@@ -47,7 +47,7 @@ def _project(points: Points, axes: Floats, run: Run) -> Points:
     return points.with_rows(seen)
 
 
-class Projection(NamedTuple):
+class Subspace(NamedTuple):
     """`view` is `points` seen along the orthonormal `axes` (d, fewer); `origin` lies amid the rows."""
 
     points: Points
@@ -62,13 +62,13 @@ class Projection(NamedTuple):
         return tally(self.points, labels, anchors, run).means()
 
 
-def narrow(summariser: Summariser, k: int, rng: np.random.Generator, run: Run) -> Projection | None:
+def narrow(sampler: CoresetSampler, k: int, rng: np.random.Generator, run: Run) -> Subspace | None:
     """None unless a view of under half the features shows what matters."""
-    points = summariser.points
+    points = sampler.points
     if points.d < MIN_FEATURES or points.n < 4 * PROBE_ROWS:
         return None
     # Far rows are over-represented in a summary. Left unweighted, they get directions of their own.
-    probe = summariser.sample(PROBE_ROWS).rows
+    probe = sampler.sample(PROBE_ROWS).rows
     origin = probe.mean(axis=0)
     offsets = probe - origin
     reach = max(offsets.max(), -offsets.min())
@@ -82,4 +82,4 @@ def narrow(summariser: Summariser, k: int, rng: np.random.Generator, run: Run) -
     if not shows_enough or 2 * kept > points.d:
         return None
     axes = np.ascontiguousarray(axes[:, :kept], probe.dtype)
-    return Projection(points, _project(points, axes, run), origin, axes)
+    return Subspace(points, _project(points, axes, run), origin, axes)

@@ -18,7 +18,7 @@ MIN_SLICE_PASSES = 4
 CENTRES_PER_RELOCATION = 6
 
 
-class Allowance(NamedTuple):
+class Budget(NamedTuple):
     """A chain makes `passes`, then doubles them while that gains `worthwhile` of the inertia, up to `most`."""
 
     passes: int
@@ -28,7 +28,7 @@ class Allowance(NamedTuple):
 
 
 def climb(
-    workspace: Workspace, start: Doubles, allowance: Allowance, rng: np.random.Generator, run: Run
+    workspace: Workspace, start: Doubles, allowance: Budget, rng: np.random.Generator, run: Run
 ) -> tuple[Doubles, float]:
     """One chain; returns its best centres, and their inertia in the workspace's units."""
     sample, (k, d) = workspace.sample, start.shape
@@ -53,7 +53,7 @@ def climb(
 
 
 def search(
-    points: Points, k: int, init: Init, chains: int, allowance: Allowance, rng: np.random.Generator, run: Run
+    points: Points, k: int, init: Init, chains: int, allowance: Budget, rng: np.random.Generator, run: Run
 ) -> Doubles:
     """The best centres that any chain finds. Chains draw their own numbers, so threads change nothing."""
 

@@ -13,7 +13,7 @@ from clusterd.core.algorithms.kmeans.lloyd import Solution, Step
 from clusterd.core.algorithms.kmeans.pipeline import Plan, Solver
 from clusterd.core.arrays import Doubles, Labels, Points
 from clusterd.core.assignment import squared_table, tally
-from clusterd.core.coreset import Summariser
+from clusterd.core.coreset import CoresetSampler
 from clusterd.core.metrics.distances import on_sphere
 from clusterd.core.run import Run
 from clusterd.core.seeding import seed_centres
@@ -94,9 +94,9 @@ def _descend(points: Points, centres: Doubles, plan: Plan, low: int, high: int, 
 
 def _other_starts(points: Points, plan: Plan, rng: np.random.Generator, run: Run) -> Iterator[Doubles]:
     affordable = int(plan.effort.small_work / START_WORK / (plan.k * (points.n + 3000)))
-    summariser = Summariser(points, rng, run)
+    sampler = CoresetSampler(points, rng, run)
     for at in range(max(plan.n_init, min(MOST_STARTS, affordable)) - 1):
-        sample = summariser.sample(max(SEEDING_ROWS, 4 * plan.k))
+        sample = sampler.sample(max(SEEDING_ROWS, 4 * plan.k))
         # Clusters of even size follow the rows' density, as centres drawn at random do.
         yield seed_centres(sample, plan.k, "k-means++" if at % 2 else "random", rng)
 

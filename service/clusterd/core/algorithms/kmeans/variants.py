@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from clusterd.core.algorithms.base import Found, Spec
+from clusterd.core.algorithms.base import FitResult, Spec
 from clusterd.core.algorithms.kmeans.lloyd import Solution, Step
 from clusterd.core.algorithms.kmeans.pipeline import EFFORTS, Plan, default_tol, kmeans, restarts
 from clusterd.core.algorithms.kmeans.size_limits import within_sizes
@@ -27,8 +27,8 @@ def plan_of(points: Points, spec: Spec, k: int) -> Plan:
     return Plan(k, spec.init, spec.n_init or starts, spec.max_iter, tol, effort, spec.is_spherical, spec.history)
 
 
-def found_by(plan: Plan, solution: Solution) -> Found:
-    return Found(
+def found_by(plan: Plan, solution: Solution) -> FitResult:
+    return FitResult(
         solution.labels,
         solution.centres,
         n_iter=solution.n_iter,
@@ -47,7 +47,7 @@ def _with_descent(points: Points, plan: Plan, solution: Solution, rng: np.random
     return [*steps, Step(solution.inertia, solution.centres)]
 
 
-def centroids(points: Points, spec: Spec, rng: np.random.Generator, run: Run) -> Found:
+def centroids(points: Points, spec: Spec, rng: np.random.Generator, run: Run) -> FitResult:
     assert spec.k is not None
     plan = plan_of(points, spec, spec.k)
     solve = restarts if spec.algorithm == "lloyd" else kmeans
