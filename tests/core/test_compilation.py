@@ -31,6 +31,6 @@ def test_warming_up_leaves_nothing_to_compile(rng):
                         spec if weights is not None else Spec(k=1),
                         Run(2),
                     )
-                    found.predictor.apply(rows[:3], Run())
+                    found.predictor.predict(rows[:3], Run())
                     found.predictor.all_distances(rows[:3], Run())
     assert compiled() == before

@@ -72,6 +72,6 @@ class PredictFastPath:
         model = await self._services.models.model(head)
         if "anomaly" in options.include and not has_detector(model):
             return None  # the first such request makes it from the training rows
-        if not model.predictor.is_plain or len(rows) * model.predictor.centres.size >= LOOP_WORK:
+        if len(rows) * model.predictor.row_work >= LOOP_WORK:
             return None
         return predict(head, model, rows, options, ALONE).content

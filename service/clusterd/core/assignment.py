@@ -73,3 +73,11 @@ def squared_table(rows: Floats, others: Doubles, run: Run) -> Doubles:
     rows, others, table = frozen(rows), np.array(others, order="C"), np.empty((len(rows), len(others)))
     run.map(lambda b: fill_squared_table(rows[b], others, table[b]), blocks(len(rows), SCALAR_COST * others.size))
     return table
+
+
+def without_noise(points: Points, labels: Labels) -> tuple[Points, Labels]:
+    """Returns the rows that are in a cluster, and their labels."""
+    if labels.min() >= 0:
+        return points, labels
+    rows = np.flatnonzero(labels >= 0)
+    return points.part(rows), labels[rows]

@@ -8,11 +8,11 @@ import numpy as np
 from clusterd.core.algorithms.base import DENSITY, FitResult, Spec
 from clusterd.core.algorithms.registry import METHODS
 from clusterd.core.arrays import Doubles, Indices, Labels, Points
-from clusterd.core.assignment import squared_table, tally
+from clusterd.core.assignment import squared_table, tally, without_noise
 from clusterd.core.duplicates import count_distinct
 from clusterd.core.feasibility import feasible_ks, require_distinct
 from clusterd.core.metrics.agreement import best_pairs
-from clusterd.core.metrics.distances import costs, from_chord, on_sphere
+from clusterd.core.metrics.distances import costs, from_chord
 from clusterd.core.metrics.scores import Scores, score
 from clusterd.core.predictors.base import Predictor, distances_to
 from clusterd.core.rescaling import RescaledData
@@ -75,26 +75,6 @@ def fit(points: Points, spec: Spec, run: Run) -> Clustering:
         return describe(rescaled, spec, found, selection, rng, run)
 
 
-def clustered(points: Points, labels: Labels) -> tuple[Points, Labels]:
-    """Without the noise."""
-    if labels.min() >= 0:
-        return points, labels
-    rows = np.flatnonzero(labels >= 0)
-    return points.part(rows), labels[rows]
-
-
-def _centres(points: Points, found: FitResult, spec: Spec, run: Run) -> Doubles:
-    """A method that has none of its own gets its clusters' means."""
-    if found.centres is not None:
-        return found.centres
-    points, labels = clustered(points, found.labels)
-    members = np.empty(found.labels.max() + 1, np.intp)
-    members[labels] = np.arange(len(labels))
-    anchors = points.rows[members].astype(np.float64)
-    means = tally(points, labels, anchors, run).means()
-    return on_sphere(means, anchors) if spec.is_spherical else means
-
-
 def _order(centres: Doubles, sizes: Indices, spec: Spec, run: Run) -> Indices:
     """Which cluster comes first, second and so on."""
     if isinstance(spec.init, str):
@@ -117,23 +97,22 @@ def describe(
 ) -> Clustering:
     """With `all_sizes`, the rows are a sample of clusters of those sizes."""
     every, active, unit, _ = rescaled
-    centres = _centres(active, found, spec, run)
-    predictor = Predictor(centres, np.empty(0, np.int32), spec.metric, unit, found.prototypes)
+    predictor = replace(found.predictor, unit=unit)
+    centres = predictor.centres
     labels = found.labels
     if active is not every:
         weighed = np.flatnonzero(every.weights)
         labels = predictor.nearest(every.rows, run)[0]
         labels[weighed] = found.labels
         found = found._replace(medoids=None if found.medoids is None else weighed[found.medoids])
-    members, positions = clustered(Points.of(every.rows), labels)
+    members, positions = without_noise(Points.of(every.rows), labels)
     totals = tally(members, positions, centres, run)
     sizes = totals.mass.astype(np.intp) if all_sizes is None else all_sizes
     means = totals.means()
-    chords = (
-        np.sqrt(totals.squared) if predictor.is_plain else distances_to(every.rows, centres, labels, spec.metric, run)
-    )
+    is_tallied = members.n == every.n and spec.metric != "manhattan"
+    chords = np.sqrt(totals.squared) if is_tallied else distances_to(every.rows, centres, labels, spec.metric, run)
     distances = from_chord(chords, spec.metric)
-    is_summed = predictor.is_plain and not spec.is_spherical
+    is_summed = is_tallied and not spec.is_spherical
     squares = totals.squared if is_summed else np.nan_to_num(costs(distances, spec.metric))
     present = totals.mass > 0
     positions = positions if present.all() else (np.cumsum(present, dtype=np.int32) - 1)[positions]

@@ -25,7 +25,7 @@ from clusterd.core.kernels.moments import measure_columns
 from clusterd.core.kernels.tiles import panel_of
 from clusterd.core.metrics.silhouette import silhouettes
 from clusterd.core.neighbours import Neighbours, distance_table
-from clusterd.core.predictors.base import Predictor
+from clusterd.core.predictors.nearest_centre import NearestCentre
 from clusterd.core.run import Run
 from clusterd.core.seeding import Workspace
 
@@ -42,7 +42,7 @@ def _points(precision: Precision) -> Points:
 
 def _predicting(precision: Precision) -> None:
     points, centres = _points(precision), np.eye(2)
-    Predictor.of_centres(centres, "euclidean").apply(points.rows, Run())
+    NearestCentre.of(centres, "euclidean").predict(points.rows, Run())
     squared_table(points.rows, centres, Run())
     count_distinct(points.rows, 2)
     measure_columns(points, np.empty((5, 2)))

@@ -26,12 +26,12 @@ def calibration_of(model: Model, run: Run) -> Calibration:
 def _calibrate(model: Model, run: Run) -> Calibration:
     sample = model.sample
     points, is_isotropic = Points.of(sample.prepared, sample.weights), model.predictor.metric == "haversine"
-    if model.predictor.prototypes is not None:
+    if not model.predictor.is_compact:
         clusters, modes = np.zeros(points.n, np.int32), np.zeros(len(model.sizes) + 1, np.int32)
         return calibrate(points, clusters, modes, np.array([SHAPE_REACH]), run, is_isotropic=is_isotropic)
 
     # By the rule, as a fresh row is labelled: size limits may have put a training row elsewhere.
-    clusters = model.cluster_ids.searchsorted(model.predictor.apply(points.rows, run)[0]).astype(np.int32)
+    clusters = model.cluster_ids.searchsorted(model.predictor.predict(points.rows, run)[0]).astype(np.int32)
     modes, is_stray = find_modes(points, clusters, model.predictor.centres_by_id)
     reaches = np.clip(CLUSTERS_IN_REACH / np.bincount(modes), SHAPE_REACH, REACH)
     settled = np.flatnonzero(~is_stray[clusters])

@@ -121,7 +121,7 @@ def _shares(model: Model, labels: np.ndarray, judge: _Judge, run: Run) -> ShareD
     old = (
         model.require_training_data().labels
         if model.follows_predictor
-        else model.predictor.apply(model.sample.prepared, run)[0]
+        else model.predictor.predict(model.sample.prepared, run)[0]
     )
     ids = np.append(-1, model.cluster_ids)
     expected, observed = (
@@ -165,7 +165,7 @@ def drift(model_id: str, model: Model, rows: Rows, run: Run) -> Drift:
         kept = some if kept is None else kept[some]
     prepared = model.preprocessor.transform(encoded, run, kept)
     judge = _Judge(len(model.preprocessor.features) + 3)
-    labels, to_centres = model.predictor.apply(prepared, run)
+    labels, to_centres = model.predictor.predict(prepared, run)
     shares = _shares(model, labels, judge, run)
     features = _features(model, encoded, judge)
     distances = _distances(model, *measure(model, prepared, labels, to_centres, run), judge, run)

@@ -21,7 +21,7 @@ from clusterd.tables.rows import tidy_name
 
 Dialect = Literal["sqlite", "postgresql", "duckdb"]
 MOST_COLUMNS = 1500  # PostgreSQL's rows hold 1,600
-_TERMS = {"euclidean": "(p{0} - c{0}) * (p{0} - c{0})", "manhattan": "abs(p{0} - c{0})"}
+
 _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 
 
@@ -254,12 +254,8 @@ class _Writer:
 def to_sql(model: Model, dialect: Dialect, table: str) -> str:
     """`table` may be schema.table."""
     predictor, features = model.predictor, model.preprocessor.features
-    if predictor.prototypes is not None:
-        raise not_applicable(
-            "SQL form",
-            f"{model.algorithm} labels a row by its nearest stored rows, not by a formula. "
-            "Use /predict, or export JSON",
-        )
+    columns = range(predictor.centres.shape[1])
+    cost = _sum([predictor.sql_cost(f"p{j}", f"c{j}") for j in columns])
     if predictor.centres.shape[1] > MOST_COLUMNS:
         raise not_applicable(
             "SQL form", f"it has {predictor.centres.shape[1]} columns, and databases take about {MOST_COLUMNS}"
@@ -271,10 +267,6 @@ def to_sql(model: Model, dialect: Dialect, table: str) -> str:
     row = database.select([*_aliased("e", writer.encoded()), f"{writer.has_label()} AS has_label"], row)
     row = database.select([*_aliased("p", writer.prepared()), "has_label"], row)
 
-    term = _TERMS.get(
-        predictor.metric, "(0 - p{0} * c{0})"
-    )  # on the sphere, the nearest centre has the largest product
-    columns = range(predictor.centres.shape[1])
     centres = ",\n      ".join(
         f"({at}, {cluster}, {', '.join(map(database.number, centre))})"
         for at, (cluster, centre) in enumerate(zip(predictor.ids, predictor.centres, strict=True))
@@ -283,5 +275,5 @@ def to_sql(model: Model, dialect: Dialect, table: str) -> str:
   WITH clusterd_centres (place, id, {", ".join(f"c{j}" for j in columns)}) AS (VALUES
       {centres})
   SELECT CASE WHEN has_label THEN id END FROM ({row}) AS prepared CROSS JOIN clusterd_centres
-  ORDER BY {_sum([term.format(j) for j in columns])}, place
+  ORDER BY {cost}, place
   LIMIT 1)""")

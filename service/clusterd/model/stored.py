@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from clusterd.core.algorithms.base import Prototypes
 from clusterd.core.anomalies.detector import Detector
 from clusterd.core.arrays import Doubles
 from clusterd.core.kernels.measure import Measures
 from clusterd.core.predictors.base import Predictor
+from clusterd.core.predictors.nearest_centre import NearestCentre
+from clusterd.core.predictors.nearest_prototype import NearestPrototype, Prototypes
 from clusterd.model.model import LabelledRows, Model, TrainingData
 from clusterd.preprocess.encoding import Feature
 from clusterd.preprocess.preprocessor import Preprocessor
@@ -119,26 +120,26 @@ def _read_preprocessor(stored: Stored) -> Preprocessor:
 
 
 def _write_predictor(predictor: Predictor) -> Stored:
-    found = predictor.prototypes
-    return {
-        "centres": predictor.centres,
-        "ids": predictor.ids,
-        "metric": predictor.metric,
-        "unit": predictor.unit,
-        "prototypes": found and {"rows": found.rows, "owners": found.owners, "reach": found.reach},
-    }
+    stored = {"centres": predictor.centres, "ids": predictor.ids, "metric": predictor.metric, "unit": predictor.unit}
+    if isinstance(predictor, NearestPrototype):
+        prototypes = predictor.prototypes
+        return stored | {
+            "prototypes": {"rows": prototypes.rows, "owners": prototypes.owners, "reach": prototypes.reach}
+        }
+    return stored | {"prototypes": None}
 
 
 def _read_predictor(stored: Stored, width: int) -> Predictor:
-    found = stored["prototypes"]
-    return Predictor(
-        centres=_matrix(stored["centres"], width),
-        ids=np.array(stored["ids"], np.int32),
-        metric=stored["metric"],
-        unit=stored["unit"],
-        prototypes=found
-        and Prototypes(_matrix(found["rows"], width), np.array(found["owners"], np.int32), _doubles(found["reach"])),
-    )
+    shared: Stored = {
+        "centres": _matrix(stored["centres"], width),
+        "ids": np.array(stored["ids"], np.int32),
+        "metric": stored["metric"],
+        "unit": stored["unit"],
+    }
+    if prototypes := stored["prototypes"]:
+        rows, owners = _matrix(prototypes["rows"], width), np.array(prototypes["owners"], np.int32)
+        return NearestPrototype(**shared, prototypes=Prototypes(rows, owners, _doubles(prototypes["reach"])))
+    return NearestCentre(**shared)
 
 
 def _write_measures(measures: Measures) -> Stored:

@@ -7,8 +7,8 @@ import numpy as np
 import orjson
 
 from clusterd.core.arrays import Doubles, Indices, Labels, Points
-from clusterd.core.assignment import tally
-from clusterd.core.fitting import Clustering, clustered, fit
+from clusterd.core.assignment import tally, without_noise
+from clusterd.core.fitting import Clustering, fit
 from clusterd.core.metrics.silhouette import sample_by_cluster
 from clusterd.core.run import Run, serial_blas
 from clusterd.insight.lineage import inherit, renumber
@@ -111,7 +111,7 @@ def _encoded_means(fitted: Fitted, run: Run) -> Doubles:
         return means
     if not preprocessor.is_linear:
         encoded = Points.of(preprocessor.encode(fitted.rows, run).matrix)
-        means = tally(*clustered(encoded, clustering.labels), means, run).means()
+        means = tally(*without_noise(encoded, clustering.labels), means, run).means()
     if not fitted.training.filled:
         return means
     gaps = count_missing(fitted.training.filled, clustering.labels, means.shape)

@@ -196,7 +196,7 @@ def fit_notices(training: PreparedData, clustering: Clustering) -> Iterator[Noti
     if spec.algorithm in DENSITY and (noise := 1 - clustering.sizes.sum() / training.points.n) > 0.5:
         remedy = "Raise eps" if spec.algorithm == "dbscan" else "Lower min_cluster_size"
         yield notice("mostly_noise", f"{noise:.0%} of the rows are noise. {remedy}, lower min_samples, or use kmeans.")
-    if found.prototypes is None:
+    if found.predictor.is_compact:
         yield from _outlier_notices(training, clustering)
     is_free_kmeans = spec.algorithm in ("kmeans", "lloyd") and not spec.is_sized
     if is_free_kmeans and cuts_across_shapes(training.points.rows, clustering.labels, is_k_doubtful=is_k_doubtful):

@@ -91,7 +91,7 @@ def _as_file(frame: pl.DataFrame, extras: dict[str, Any], model: Model, file_for
 def predict(head: ModelHead, model: Model, rows: Rows, options: PredictOptions, run: Run) -> Answer:
     encoded, kept, notices, _ = model.preprocessor.encode(rows, run)
     prepared = model.preprocessor.transform(encoded, run, kept)
-    labels, distances = model.predictor.apply(prepared, run)
+    labels, distances = model.predictor.predict(prepared, run)
     extras = _extras(model, prepared, labels, distances, options, run) if options.include else {}
     if kept is not None:
         n = model.preprocessor.count_rows(rows)

@@ -7,8 +7,9 @@ from typing import Any, Literal, NamedTuple
 
 from clusterd.core.algorithms.kmeans.lloyd import Step
 from clusterd.core.algorithms.kmeans.pipeline import EffortName
-from clusterd.core.arrays import Doubles, Indices, Labels, Mask
+from clusterd.core.arrays import Indices, Labels, Mask
 from clusterd.core.metrics.distances import SPHERICAL, Metric
+from clusterd.core.predictors.base import Predictor
 from clusterd.core.seeding import Init
 
 Algorithm = Literal["kmeans", "lloyd", "bisecting", "kmedoids", "dbscan", "hdbscan", "spectral"]
@@ -55,23 +56,11 @@ class Spec:
         return self.min_size is not None or self.max_size is not None
 
 
-class Prototypes(NamedTuple):
-    """A row joins the owner of its nearest prototype; beyond that one's reach, if it has one, the row is noise.
-
-    Rows stand in the order of a search tree, so that one needs no sorting and breaks ties as in the fit.
-    """
-
-    rows: Doubles
-    owners: Labels
-    reach: Doubles
-
-
 class FitResult(NamedTuple):
-    """Labels count from 0, and -1 is noise. A method has `centres` to label new rows by, or else `prototypes`."""
+    """What an algorithm found. Labels are positions among the predictor's centres, and -1 is noise."""
 
     labels: Labels
-    centres: Doubles | None = None
-    prototypes: Prototypes | None = None
+    predictor: Predictor
     n_iter: int = 1
     converged: bool = True
     choices: Mapping[str, Any] = MappingProxyType({})  # the options that it resolved

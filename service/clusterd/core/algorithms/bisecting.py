@@ -31,4 +31,4 @@ def bisecting(points: Points, spec: Spec, rng: np.random.Generator, run: Run) ->
         for half, cluster in enumerate((old, new)):
             heapq.heappush(leaves, (-float(inertias[half]), cluster, rows[halves.labels == half]))
     plan = plan_of(points, spec, spec.k)
-    return found_by(plan, lloyd(points, centres, plan.descent, run.stage(0.9, 1)))._replace(splits=splits)
+    return found_by(plan, lloyd(points, centres, plan.descent, run.stage(0.9, 1)), spec.metric)._replace(splits=splits)

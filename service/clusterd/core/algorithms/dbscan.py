@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from clusterd.core.algorithms.base import FitResult, Prototypes, Spec
+from clusterd.core.algorithms.base import FitResult, Spec
 from clusterd.core.arrays import Doubles, Indices, Labels, Points
 from clusterd.core.duplicates import distinct_rows
 from clusterd.core.metrics.distances import from_chord, to_chord
 from clusterd.core.neighbours import Neighbours
+from clusterd.core.predictors.nearest_prototype import NearestPrototype, Prototypes
 from clusterd.core.resolution import SLACK, Grid, Spread, repetitions, spread_if_coarse
 from clusterd.core.run import Run
 
@@ -104,7 +105,11 @@ def _fit(points: Points, tree: Neighbours, spec: Spec, rng: np.random.Generator,
     radius = to_chord(eps, spec.metric)
     labels, cores = _label(points, tree, radius, min_samples, run)
     prototypes = Prototypes(points.rows[cores].astype(np.float64), labels[cores], np.full(len(cores), radius))
-    return FitResult(labels, prototypes=prototypes, choices={"eps": eps, "min_samples": min_samples})
+    return FitResult(
+        labels,
+        NearestPrototype.of(prototypes, points, labels, spec.metric, run),
+        choices={"eps": eps, "min_samples": min_samples},
+    )
 
 
 def _fit_spread(points: Points, spread: Spread, spec: Spec, rng: np.random.Generator, run: Run) -> FitResult:
@@ -125,7 +130,8 @@ def _fit_spread(points: Points, spread: Spread, spec: Spec, rng: np.random.Gener
     order, reach = Neighbours(cells, run=run).order, max(radius, spread.grid.diagonal(spec.metric))
     prototypes = Prototypes(cells[order], labels[order], np.full(len(cells), reach))
     choices = {"eps": float(from_chord(np.array(radius), spec.metric)), "min_samples": min_samples}
-    return FitResult(labels[spread.places], prototypes=prototypes, choices=choices)
+    labels = labels[spread.places]
+    return FitResult(labels, NearestPrototype.of(prototypes, points, labels, spec.metric, run), choices=choices)
 
 
 def dbscan(points: Points, spec: Spec, rng: np.random.Generator, run: Run) -> FitResult:

@@ -4,13 +4,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from clusterd.core.algorithms.base import FitResult, Prototypes, Spec
+from clusterd.core.algorithms.base import FitResult, Spec
 from clusterd.core.arrays import Doubles, Labels, Points
 from clusterd.core.duplicates import distinct_rows
 from clusterd.core.hierarchy import TIE, single_linkage, stable_clusters
 from clusterd.core.metrics.distances import Metric
 from clusterd.core.neighbours import Neighbours
-from clusterd.core.predictors.base import Predictor
+from clusterd.core.predictors.nearest_prototype import NearestPrototype, Prototypes
 from clusterd.core.resolution import Grid, repetitions
 from clusterd.core.run import Run
 from clusterd.errors import InvalidInputError
@@ -117,7 +117,7 @@ def hdbscan(points: Points, spec: Spec, rng: np.random.Generator, run: Run) -> F
 
     run.require(32 * n * min_samples / times)
     prototypes, labels = _fit(distinct, grid, max(2, round(size * n / points.n)), min_samples, spec.metric, run)
-    if n == points.n:
-        return FitResult(labels[places], prototypes=prototypes, choices=choices)
-    labels = Predictor.of_prototypes(prototypes, spec.metric).nearest(points.rows, run)[0]
-    return FitResult(labels, prototypes=prototypes, choices=choices, fitted_rows=n)
+    is_whole = n == points.n
+    labels = labels[places] if is_whole else prototypes.label(points.rows, prototypes.tree(spec.metric), run)[0]
+    predictor = NearestPrototype.of(prototypes, points, labels, spec.metric, run)
+    return FitResult(labels, predictor, choices=choices, fitted_rows=None if is_whole else n)

@@ -14,7 +14,8 @@ from clusterd.core.duplicates import merge_duplicates
 from clusterd.core.kernels.medoids import swap_medoids
 from clusterd.core.metrics.distances import from_chord
 from clusterd.core.neighbours import distance_table
-from clusterd.core.predictors.base import Predictor, distances_to
+from clusterd.core.predictors.base import distances_to
+from clusterd.core.predictors.nearest_centre import NearestCentre
 from clusterd.core.run import Run
 from clusterd.errors import InvalidInputError
 
@@ -54,7 +55,7 @@ def _swap(table: Doubles, weights: Doubles, medoids: Indices, most_passes: int) 
 def _central_rows(points: Points, medoids: Indices, spec: Spec, run: Run) -> Indices:
     """Of each cluster, the rows nearest to its geometric median, and those nearest to its medoid."""
     centres = points.rows[medoids].astype(np.float64)
-    labels, to_medoid = Predictor.of_centres(centres, spec.metric).nearest(points.rows, run)
+    labels, to_medoid = NearestCentre.of(centres, spec.metric).nearest(points.rows, run)
     for _ in range(3):  # Weiszfeld's iteration, damped so that it can leave the medoid
         gaps = np.sqrt(tally(points, labels, centres, run).squared)
         pulls = points.each_weight() / (gaps + 0.1 * gaps.mean() + 1e-300)
@@ -91,5 +92,6 @@ def kmedoids(every: Points, spec: Spec, rng: np.random.Generator, run: Run) -> F
             break
     centres = points.rows[medoids].astype(np.float64)
     rows = medoids if isinstance(copies, slice) else np.unique(copies, return_index=True)[1][medoids]
-    labels = Predictor.of_centres(centres, spec.metric).nearest(every.rows, run)[0]
-    return FitResult(labels, centres, n_iter=passes, converged=settled, choices={"n_init": starts}, medoids=rows)
+    predictor = NearestCentre.of(centres, spec.metric)
+    labels = predictor.nearest(every.rows, run)[0]
+    return FitResult(labels, predictor, n_iter=passes, converged=settled, choices={"n_init": starts}, medoids=rows)

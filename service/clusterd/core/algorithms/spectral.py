@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clusterd.core.algorithms.base import FitResult, Prototypes, Spec
+from clusterd.core.algorithms.base import FitResult, Spec
 from clusterd.core.algorithms.kmeans.pipeline import kmeans
 from clusterd.core.algorithms.kmeans.variants import plan_of
 from clusterd.core.arrays import Doubles, Indices, Points, lengths
 from clusterd.core.coreset import CoresetSampler
 from clusterd.core.duplicates import count_distinct, merge_duplicates
 from clusterd.core.neighbours import Neighbours, distance_table
-from clusterd.core.predictors.base import Predictor
+from clusterd.core.predictors.nearest_prototype import NearestPrototype, Prototypes
 from clusterd.core.resolution import probe, spread_if_coarse
 from clusterd.core.run import Run
 from clusterd.errors import InvalidInputError
@@ -109,10 +109,11 @@ class Spectra:
         embedded = Points.of(vectors / np.maximum(lengths(vectors), 1e-300)[:, None], self._mass)
         solution = kmeans(embedded, plan_of(embedded, Spec(), k), self._rng, run)
         prototypes = Prototypes(self._landmarks, solution.labels, np.empty(0))
-        labels = Predictor.of_prototypes(prototypes, self._spec.metric).nearest(self._points.rows, run)[0]
+        labels = prototypes.label(self._points.rows, prototypes.tree(self._spec.metric), run)[0]
         if self._is_spread and not np.bincount(labels, minlength=k).all():  # a cluster was a mere corner of a cell
             return Spectra(self._points, k, self._spec, self._rng, run, spreads=False).cut(k, run)
-        return FitResult(labels, None, prototypes, solution.n_iter, solution.converged, eigengap=spectrum.eigengap(k))
+        predictor = NearestPrototype.of(prototypes, self._points, labels, self._spec.metric, run)
+        return FitResult(labels, predictor, solution.n_iter, solution.converged, eigengap=spectrum.eigengap(k))
 
 
 def spectral(points: Points, spec: Spec, rng: np.random.Generator, run: Run) -> FitResult:

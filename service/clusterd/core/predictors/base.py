@@ -1,27 +1,27 @@
-"""How a fitted model labels a row."""
+"""What every predictor does: label rows, and measure them against its clusters' centres."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from clusterd.core.algorithms.base import Prototypes
 from clusterd.core.arrays import Doubles, Floats, Labels, Points, frozen
-from clusterd.core.assignment import assign, packed, tally
-from clusterd.core.kernels.nearest import Centres, to_clusters
-from clusterd.core.metrics.distances import SPHERICAL, Metric, from_chord
-from clusterd.core.neighbours import Neighbours, distance_table
+from clusterd.core.assignment import tally
+from clusterd.core.metrics.distances import Metric, from_chord
+from clusterd.core.neighbours import distance_table
 from clusterd.core.run import Run
-from clusterd.errors import InvalidInputError
+from clusterd.errors import InvalidInputError, not_applicable
 
 CHUNK_ROWS = 4096
 
 
 def distances_to(rows: Floats, centres: Doubles, labels: Labels, metric: Metric, run: Run) -> Doubles:
-    """From each row to its centre, as a chord on the sphere; NaN for noise."""
+    """Returns the distance from each row to its centre, as a chord on the sphere; NaN for noise."""
     if not len(centres):
         return np.full(len(rows), np.nan)
+
     known = np.maximum(labels, 0)
     if metric == "manhattan":
         chunks = (slice(start, start + CHUNK_ROWS) for start in range(0, len(rows) or 1, CHUNK_ROWS))
@@ -31,90 +31,79 @@ def distances_to(rows: Floats, centres: Doubles, labels: Labels, metric: Metric,
     return np.where(labels < 0, np.nan, distances)
 
 
-@dataclass(frozen=True)
-class Predictor:
-    """A row joins its nearest centre or, where there are prototypes, the cluster that they give it.
+def too_far(row: int) -> InvalidInputError:
+    """Returns the error for a row whose distance overflows."""
+    detail = f"Values too large: row {row} is too far from the model's rows to measure. Check its units."
+    return InvalidInputError("values_too_large", detail)
 
-    Centres keep the order that they had in the fit, so that a tie falls the same way for ever.
+
+class Margins(NamedTuple):
+    """Why each row is in its cluster and not in the next best."""
+
+    runners_up: Labels  # (n,): cluster ids
+    parts: Doubles  # (n, d): how much more the runner-up costs, column by column
+
+
+@dataclass(frozen=True)
+class Predictor(ABC):
+    """Labels rows with a fitted model's clusters.
+
+    A cluster's *position* is its place among `centres`, which keep the order that they had in the fit, so that a
+    tie falls the same way for ever. Its *id* is what callers know it by.
     """
 
-    centres: Doubles  # (k, d), divided by `unit`, as the prototypes are
-    ids: Labels  # the id that callers know each centre by
+    # Whether each cluster lies around its centre, so that the centre says what is typical of it.
+    is_compact: ClassVar[bool]
+
+    centres: Doubles  # (k, d), divided by `unit`
+    ids: Labels  # (k,)
     metric: Metric
-    unit: float = 1.0
-    prototypes: Prototypes | None = None
+    unit: float  # 1, unless the training rows were of extreme size
 
-    @classmethod
-    def of_centres(cls, centres: Doubles, metric: Metric) -> Self:
-        return cls(centres, np.arange(len(centres), dtype=np.int32), metric)
+    @abstractmethod
+    def nearest(self, rows: Floats, run: Run) -> tuple[Labels, Doubles]:
+        """Returns each rescaled row's position, or -1 for noise, and the chord to whatever decided that."""
 
-    @classmethod
-    def of_prototypes(cls, prototypes: Prototypes, metric: Metric) -> Self:
-        """Enough for `nearest`, before the centres are known."""
-        return cls(prototypes.rows[:0], prototypes.owners[:0], metric, prototypes=prototypes)
+    def predict(self, rows: Floats, run: Run) -> tuple[Labels, Doubles]:
+        """Returns each row's cluster id and its distance to that cluster's centre; -1 and NaN for noise."""
+        rows = self.rescale(rows)
+        positions = self.nearest(rows, run)[0]
+        chords = distances_to(rows, self.centres, positions, self.metric, run) * self.unit
+        if (has_overflowed := np.isinf(chords)).any():
+            raise too_far(int(has_overflowed.argmax()))
+        return self.ids_of(positions), from_chord(chords, self.metric)
 
-    @cached_property
-    def _packed(self) -> Centres:
-        return packed(self.centres)
+    def all_distances(self, rows: Floats, run: Run) -> Doubles:
+        """Returns the distance from each row to each centre, by rising id."""
+        centres = self.centres[np.argsort(self.ids)]
+        chords = distance_table(self.rescale(rows), centres, self.metric == "manhattan", run)
+        return from_chord(chords * self.unit, self.metric)
 
-    @cached_property
-    def _tree(self) -> Neighbours:
-        rows = self.prototypes.rows if self.prototypes else self.centres
-        return Neighbours(rows, self.metric == "manhattan", np.arange(len(rows)) if self.prototypes else None)
+    def margins(self, rows: Floats, labels: Labels, run: Run) -> Margins:
+        """Splits each row's lead over its runner-up by column, or says why that has no meaning here."""
+        raise not_applicable("explanations", "it does not label a row by a margin between centres")
 
-    @cached_property
-    def is_plain(self) -> bool:
-        """Whether labelling is the tiled kernel and nothing more."""
-        return self.prototypes is None and self.metric != "manhattan"
+    def sql_cost(self, value: str, centre: str) -> str:
+        """Returns one column's part of the cost that a row's cluster minimises, or says why there is no formula."""
+        raise not_applicable("SQL form", "it does not label a row by a formula. Use /predict, or export JSON")
+
+    @property
+    def row_work(self) -> float:
+        """The multiply-adds that labelling one row takes; infinite where that depends on the row."""
+        return np.inf
 
     @cached_property
     def centres_by_id(self) -> Doubles:
+        """The centres by rising id, in the units of the prepared rows."""
         return self.centres[np.argsort(self.ids)] * self.unit
 
-    def rescaled(self, rows: Floats) -> Floats:
+    def rescale(self, rows: Floats) -> Floats:
+        """Returns prepared rows in the units of `centres`."""
         if self.unit == 1:
             return frozen(rows)
         with np.errstate(over="ignore"):
             return frozen(rows.astype(np.float64) / self.unit)
 
-    def nearest(self, rows: Floats, run: Run) -> tuple[Labels, Doubles]:
-        """For tamed rows: each one's position among the centres or -1, and the chord to what decided that."""
-        if self.is_plain:
-            labels, squared = assign(frozen(rows), self._packed, run)
-            return labels, np.sqrt(squared)
-        if self.prototypes and not len(self.prototypes.rows):
-            return np.full(len(rows), -1, np.int32), np.full(len(rows), np.inf)
-        neighbours, distances = self._tree.nearest(rows, 1, run)
-        found, chords = neighbours[:, 0], distances[:, 0]
-        if self.prototypes is None:
-            return found.astype(np.int32), chords
-        _, owners, reach = self.prototypes
-        return np.where(chords > (reach[found] if len(reach) else np.inf), -1, owners[found]).astype(np.int32), chords
-
     def ids_of(self, positions: Labels) -> Labels:
+        """Returns the ids of clusters that are given by position. Noise stays -1."""
         return np.append(self.ids, np.int32(-1)).take(positions)
-
-    def apply(self, rows: Floats, run: Run) -> tuple[Labels, Doubles]:
-        """Each row's cluster id, and its distance to that cluster's centre; -1 and NaN for noise."""
-        rows = self.rescaled(rows)
-        if self.is_plain:
-            labels, chords = assign(rows, self._packed, run)
-            overflowed = to_clusters(labels, chords, self.ids, self.unit)
-        else:
-            positions = self.nearest(rows, run)[0]
-            labels = self.ids_of(positions)
-            chords = distances_to(rows, self.centres, positions, self.metric, run) * self.unit
-            overflowed = int(np.isinf(chords).argmax()) if np.isinf(chords).any() else -1
-        if overflowed >= 0:
-            raise InvalidInputError(
-                "values_too_large",
-                f"Values too large: row {overflowed} is too far from the model's rows to measure. Check its units.",
-            )
-        return labels, from_chord(chords, self.metric) if self.metric in SPHERICAL else chords
-
-    def all_distances(self, rows: Floats, run: Run) -> Doubles:
-        """(rows, clusters), by rising id."""
-        chords = distance_table(
-            self.rescaled(rows), self.centres[np.argsort(self.ids)], self.metric == "manhattan", run
-        )
-        return from_chord(chords * self.unit, self.metric)

@@ -11,7 +11,6 @@ from clusterd.core.algorithms.spectral import Spectra
 from clusterd.core.arrays import Points
 from clusterd.core.assignment import tally
 from clusterd.core.duplicates import count_distinct
-from clusterd.core.predictors.base import Predictor
 from clusterd.core.run import Run
 from clusterd.core.selection.sweep import Cut
 
@@ -42,11 +41,8 @@ class MethodSweep:
     def solve(self, ks: Iterable[int], run: Run) -> None:
         for k in sorted(set(ks) - set(self.cuts)):
             found = self._fit(count_distinct(self.points.rows, k), run)
-            anchors = self.points.rows[np.unique(found.labels, return_index=True)[1]].astype(np.float64)
-            centres = tally(self.points, found.labels, anchors, run).means() if found.centres is None else found.centres
-            squared = np.asarray(self.points.weigh(tally(self.points, found.labels, centres, run).squared), np.float64)
-            predictor = replace(Predictor.of_centres(centres, self._spec.metric), prototypes=found.prototypes)
-            self.cuts[k] = Cut(predictor, found.labels, squared, found.eigengap)
+            squared = self.points.weigh(tally(self.points, found.labels, found.predictor.centres, run).squared)
+            self.cuts[k] = Cut(found.predictor, found.labels, np.asarray(squared, np.float64), found.eigengap)
 
     def reconsider(self, run: Run) -> None:
         """Fits do not build on each other, so there is nothing to go back for."""

@@ -9,6 +9,7 @@ from clusterd.core.algorithms.kmeans.search import Budget, climb
 from clusterd.core.arrays import Doubles, Labels, Points
 from clusterd.core.assignment import assign, packed, row_work, squared_table
 from clusterd.core.predictors.base import Predictor
+from clusterd.core.predictors.nearest_centre import NearestCentre
 from clusterd.core.run import Run
 from clusterd.core.seeding import RESOLUTION, Workspace
 
@@ -53,9 +54,7 @@ class Sweep:
 
     def _cut(self, centres: Doubles) -> Cut:
         labels, squared = assign(self.points.rows, packed(centres), Run())
-        return Cut(
-            Predictor.of_centres(centres, "euclidean"), labels, np.asarray(self.points.weigh(squared), np.float64)
-        )
+        return Cut(NearestCentre.of(centres, "euclidean"), labels, np.asarray(self.points.weigh(squared), np.float64))
 
     def _grow(self, below: Cut, k: int, run: Run) -> Cut:
         if below.inertia == 0:

@@ -21,7 +21,7 @@ from clusterd.core.algorithms.kmeans.lloyd import Step
 from clusterd.core.arrays import Doubles, Points
 from clusterd.core.fitting import Clustering, describe, fit
 from clusterd.core.metrics.distances import on_sphere
-from clusterd.core.predictors.base import Predictor
+from clusterd.core.predictors.nearest_centre import NearestCentre
 from clusterd.core.rescaling import RescaledData
 from clusterd.core.run import Run
 from clusterd.errors import InvalidInputError, TooLargeError, UnavailableError, notice
@@ -100,7 +100,13 @@ class DaskKMeans:
             run.on_progress(len(trace) / (len(trace) + 10))
             if converged or len(trace) > spec.max_iter or (run.expired and len(trace) > 1):
                 n_iter = min(spec.max_iter, len(trace) - (labels != before))
-                return FitResult(np.empty(0, np.int32), centres, n_iter=n_iter, converged=converged, trace=trace)
+                return FitResult(
+                    np.empty(0, np.int32),
+                    NearestCentre.of(centres, spec.metric),
+                    n_iter=n_iter,
+                    converged=converged,
+                    trace=trace,
+                )
             means, before = centres + sums / mass[:, None], labels
             centres = on_sphere(means, centres) if spec.is_spherical else means
 
@@ -119,8 +125,7 @@ class DaskKMeans:
         usual_tol = 0.0 if spec.algorithm == "lloyd" else PASS_TOL
         tol = usual_tol if spec.tol is None else spec.tol
         found = self._lloyd(start / rescaled.unit, rescaled.unit, spec, tol, run.stage(0.3, 0.9))
-        assert found.centres is not None
-        predictor = replace(Predictor.of_centres(found.centres, spec.metric), unit=rescaled.unit)
+        predictor = replace(found.predictor, unit=rescaled.unit)
         sizes = np.sum(self._each(Part.sizes, self.training.preprocessor, predictor), axis=0)
         found = found._replace(labels=predictor.nearest(rescaled.active.rows, run)[0], choices=choices | {"tol": tol})
         rng = np.random.default_rng(spec.seed)

@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from clusterd.core.assignment import assign, packed, tally
 from clusterd.core.coreset import CoresetSampler
 from clusterd.core.metrics.distances import costs
 from clusterd.core.predictors.base import Predictor
+from clusterd.core.predictors.nearest_centre import NearestCentre
 from clusterd.core.run import Run
 from clusterd.core.warmup import FITTING, warm_up
 from clusterd.model.model import LabelledRows, pack_ids
@@ -100,7 +101,7 @@ class Part:
 
     def pull(self, preprocessor: Preprocessor, centres: Doubles, unit: float) -> PartialSums:
         points = self._prepared(preprocessor)
-        points = points.with_rows(Predictor(centres, np.empty(0, np.int32), "euclidean", unit).rescaled(points.rows))
+        points = points.with_rows(replace(NearestCentre.of(centres), unit=unit).rescale(points.rows))
         labels, squared = assign(points.rows, packed(centres), ALONE)
         totals = tally(points, labels, centres, ALONE)
         farthest = (float(squared.max()), points.rows[squared.argmax()].tolist()) if points.n else (0.0, [])
@@ -109,14 +110,14 @@ class Part:
 
     def sizes(self, preprocessor: Preprocessor, predictor: Predictor) -> Indices:
         matrix, kept, *_ = preprocessor.encode(self._rows(), ALONE)
-        labels = predictor.apply(preprocessor.transform(matrix, ALONE, kept), ALONE)[0]
+        labels = predictor.predict(preprocessor.transform(matrix, ALONE, kept), ALONE)[0]
         return np.bincount(labels, minlength=len(predictor.ids))
 
     def label(self, preprocessor: Preprocessor, predictor: Predictor) -> Labelled:
         """A file that a repeated task wrote in vain is named by no row, and is swept."""
         rows = self._rows()
         encoded, (_, kept, _, filled) = self._encoded(rows, preprocessor)
-        labels, distances = predictor.apply(preprocessor.transform(encoded.rows, ALONE, kept), ALONE)
+        labels, distances = predictor.predict(preprocessor.transform(encoded.rows, ALONE, kept), ALONE)
         totals = tally(Points.of(encoded.rows), labels, np.zeros((len(predictor.ids), encoded.d)), ALONE)
         ids = pack_ids(row_ids(self._column(rows, preprocessor.id_column)) if preprocessor.id_column else None)
         assigned = LabelledRows(among_all(labels, kept, self.n), among_all(distances, kept, self.n), ids)

@@ -12,6 +12,8 @@ from clusterd.core.algorithms.kmeans.trimmed import trimmed
 from clusterd.core.arrays import Points
 from clusterd.core.assignment import squared_table
 from clusterd.core.metrics.agreement import best_pairs
+from clusterd.core.metrics.distances import Metric
+from clusterd.core.predictors.nearest_centre import NearestCentre
 from clusterd.core.run import Run
 
 LLOYD_STARTS = 10
@@ -27,10 +29,10 @@ def plan_of(points: Points, spec: Spec, k: int) -> Plan:
     return Plan(k, spec.init, spec.n_init or starts, spec.max_iter, tol, effort, spec.is_spherical, spec.history)
 
 
-def found_by(plan: Plan, solution: Solution) -> FitResult:
+def found_by(plan: Plan, solution: Solution, metric: Metric) -> FitResult:
     return FitResult(
         solution.labels,
-        solution.centres,
+        NearestCentre.of(solution.centres, metric),
         n_iter=solution.n_iter,
         converged=solution.converged,
         choices={"n_init": plan.n_init, "tol": plan.tol},
@@ -59,4 +61,4 @@ def centroids(points: Points, spec: Spec, rng: np.random.Generator, run: Run) ->
         solution = solve(points, plan, rng, run)
         if spec.history and solve is kmeans:
             solution = solution._replace(trace=_with_descent(points, plan, solution, rng.spawn(1)[0], run.stage(1, 1)))
-    return found_by(plan, solution)
+    return found_by(plan, solution, spec.metric)
