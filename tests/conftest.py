@@ -3,7 +3,6 @@ import pytest
 from hypothesis import HealthCheck, settings
 from sklearn.datasets import load_iris
 
-from clusterd.core.warmup import FITTING, warm_up
 from tests.harness import Server
 
 pytest_plugins = ["tests.services"]
@@ -20,12 +19,6 @@ def server(tmp_path_factory):
     with Server(tmp_path_factory.mktemp("data")) as running:
         yield running
         assert '"level": "error"' not in running.log
-
-
-@pytest.fixture(scope="session", autouse=True)
-def _kernels(server):
-    """After the server, whose processes compile them on both cores."""
-    warm_up(FITTING)
 
 
 @pytest.fixture

@@ -83,3 +83,8 @@ def queue_behind_long_fit(server, rows=SIX, **options):
     """A quick job, with so many starts that it shares the long fit's lane."""
     job = ok(server.send("/models", rows, ASYNC, k=2, effort="thorough", n_init=1000, **options), 202)
     return server.job_when(job, "queued", seconds=0)
+
+
+def two_blobs(n, apart=10, spread=1, seed=7):
+    classes = np.arange(n) % 2
+    return np.random.default_rng(seed).normal(size=(n, 2)) * spread + np.outer(classes, [apart, 0]), classes

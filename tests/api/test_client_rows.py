@@ -12,7 +12,7 @@ from scipy import sparse
 from clusterd.client import Client
 from clusterd.client.payloads import request_of
 from clusterd.tables.readers.formats import read
-from clusterd.tables.readers.upload import Hints
+from clusterd.tables.readers.options import Hints
 from tests.samples import customers
 
 VECTORS = np.random.default_rng(0).normal(size=(12, 1536)).astype(np.float32)
@@ -47,7 +47,7 @@ def client(server):
 def received(rows):
     with request_of(rows, {}) as arguments:
         (file := arguments["files"]["file"][1]).seek(0)
-        rows = read(file.read(), "", Hints(2**30)).rows
+        rows = read(file.read(), "", Hints(max_bytes=2**30)).rows
     return getattr(rows, "frame", rows)
 
 

@@ -5,14 +5,8 @@ import pytest
 
 from clusterd.errors import InvalidInputError
 from clusterd.operations.intake import Body, read_body
-from clusterd.schemas.options import (
-    DatasetOptions,
-    DriftOptions,
-    FileOptions,
-    FitOptions,
-    PredictOptions,
-    SelectOptions,
-)
+from clusterd.schemas.options import DatasetOptions, DriftOptions, FitOptions, PredictOptions, SelectOptions
+from clusterd.tables.readers.options import FileOptions
 from tests.harness import npy
 
 WITH_A_MODEL = [(PredictOptions, {"model_id": "m"}), (DriftOptions, {}), (FitOptions, {"previous_model": "m"})]

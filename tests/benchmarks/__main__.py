@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from clusterd.core.warmup import FITTING, warm_up
+from clusterd.core.warmup import warm_up
 from tests.benchmarks.measuring import Bench
 from tests.harness import Server
 
@@ -18,7 +18,7 @@ parser.add_argument("--data", type=Path, help="public data sets; docs/performanc
 arguments = parser.parse_args()
 
 with tempfile.TemporaryDirectory() as folder, Server(folder) as server:
-    warm_up(FITTING)
+    warm_up()
     server.upload(list(range(200_000)))  # so that the reader process is up
     bench = Bench(server, arguments.data)
     for name in arguments.names or NAMES:

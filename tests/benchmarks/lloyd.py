@@ -5,8 +5,9 @@ from functools import partial
 import numpy as np
 from sklearn.cluster import KMeans
 
-from clusterd.core.algorithms.kmeans.lloyd import Descent, lloyd
+from clusterd.core.algorithms.kmeans.lloyd import lloyd
 from clusterd.core.arrays import Points
+from clusterd.core.descent import Descent
 from tests.benchmarks.measuring import RUN, SHAPES, beside, mixture, peak_memory, shape_name, timed
 
 STEPS = 100

@@ -7,18 +7,14 @@ from hypothesis import strategies as st
 from sklearn import metrics
 from sklearn.cluster import KMeans
 
-from clusterd.core.algorithms.base import Spec
 from clusterd.core.arrays import Points
 from clusterd.core.fitting import fit
 from clusterd.core.metrics.agreement import compare
 from clusterd.core.run import Run
+from tests.core.fitting import estimator, fitted
 from tests.samples import blobs, same_partition
 
 seeds = st.integers(0, 2**32)
-
-
-def fitted(rows, weights=None, threads=2, **spec):
-    return fit(Points.of(rows, weights), Spec(**spec), Run(threads))
 
 
 def inertia_of(rows, weights, labels):
@@ -102,7 +98,9 @@ def test_every_cluster_has_rows_and_predict_repeats_the_labels_despite_ties(seed
 
 def test_a_time_limit_ends_the_search_early(rng):
     rows, shares = rng.random((100_000, 8)), []
-    found = fit(Points.of(rows), Spec(k=100, effort="thorough", time_limit=1e-6), Run(2, on_progress=shares.append))
+    found = fit(
+        Points.of(rows), estimator(k=100, effort="thorough", time_limit=1e-6), Run(2, on_progress=shares.append)
+    )
     assert len(shares) < 5
     assert len(set(found.labels)) == 100
 

@@ -3,9 +3,10 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from clusterd.core.algorithms.kmeans.lloyd import Descent, lloyd
+from clusterd.core.algorithms.kmeans.lloyd import lloyd
 from clusterd.core.arrays import Points, frozen
 from clusterd.core.assignment import assign, packed
+from clusterd.core.descent import Descent
 from clusterd.core.run import Run
 
 

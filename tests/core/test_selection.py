@@ -1,15 +1,15 @@
 import numpy as np
 import pytest
 
-from clusterd.core.algorithms.base import Spec
 from clusterd.core.arrays import Points
-from clusterd.core.fitting import select
 from clusterd.core.run import Run
+from clusterd.core.selection.select import select_k
+from tests.core.fitting import estimator
 from tests.samples import blobs
 
 
 def selected(rows, k_min=2, k_max=None, weights=None):
-    return select(Points.of(np.asarray(rows, float), weights), Spec(), k_min, k_max, Run(2))
+    return select_k(Points.of(np.asarray(rows, float), weights), estimator(), k_min, k_max, Run(2))
 
 
 @pytest.mark.parametrize(("n", "d", "k"), [(200, 1, 3), (300, 2, 2), (600, 3, 7), (4000, 2, 24), (40_000, 30, 14)])

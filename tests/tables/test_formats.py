@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from clusterd.errors import ClusterdError
 from clusterd.tables.readers.formats import read
-from clusterd.tables.readers.upload import Hints
+from clusterd.tables.readers.options import Hints
 from tests.harness import ok, problem
 from tests.samples import csv, customers, same_partition, workbook, written
 
@@ -131,7 +131,7 @@ def test_a_stray_byte_does_not_garble_a_file_marked_as_utf8(server):
 
 
 def parsed(text, **hints):
-    rows = read(text.encode(), "text/csv", Hints(10**6, **hints)).rows
+    rows = read(text.encode(), "text/csv", Hints(max_bytes=10**6, **hints)).rows
     return rows.tolist() if isinstance(rows, np.ndarray) else rows.frame.to_dict(as_series=False)
 
 
@@ -240,7 +240,7 @@ def test_a_sheet_can_be_named(server):
 @given(st.lists(st.sampled_from([*'0123,,;\t"\n\n\r .-aé$%', "N/A", "Total", "1.5"]), max_size=40))
 def test_any_text_is_rows_or_a_named_error(pieces):
     try:
-        rows = read("".join(pieces).encode(), "text/csv", Hints(10**6)).rows
+        rows = read("".join(pieces).encode(), "text/csv", Hints(max_bytes=10**6)).rows
     except ClusterdError:
         return
     assert rows is None or len(rows) > 0

@@ -14,7 +14,7 @@ from clusterd.preprocess.options import PreprocessOptions
 from clusterd.preprocess.training import prepare_training
 from clusterd.tables.description import describe
 from clusterd.tables.readers.formats import read
-from clusterd.tables.readers.upload import Hints
+from clusterd.tables.readers.options import Hints
 from clusterd.tables.rows import Table, require_finite
 from tests.harness import npy
 from tests.tables.test_formats import FILES
@@ -64,7 +64,7 @@ def test_damaged_files_neither_crash_nor_hang():
         started = time.monotonic()
         try:
             with contextlib.suppress(ClusterdError):
-                if (rows := read(content, "", Hints(10**7)).rows) is not None:
+                if (rows := read(content, "", Hints(max_bytes=10**7)).rows) is not None:
                     isinstance(rows, Table) or require_finite(rows)
                     describe(rows, Run())
                     assert np.isfinite(prepare_training(rows, PreprocessOptions(), Run()).points.rows).all()

@@ -6,18 +6,17 @@ from typing_extensions import TypedDict
 
 from clusterd import errors
 from clusterd.api.problems import Problem, problem_of
+from clusterd.operations.job_kinds import JOB_KINDS
 from clusterd.storage.ids import timestamp
 from clusterd.storage.queries import Record
-from clusterd.storage.queue import Kind, Status
-
-ROUTES: dict[Kind, str] = {"fit": "/models", "k-selection": "/k-selection"}
+from clusterd.storage.queue import Status
 
 
 class Job(TypedDict):
     """`progress` runs from 0 to 1. A job that has ended has `result_url` or, if it failed, `error`."""
 
     id: str
-    kind: Kind
+    kind: str
     status: Status
     progress: float
     created_at: str
@@ -41,7 +40,7 @@ def job_document(job: Record) -> Job:
         finished_at=finished_at,
     )
     if job.result_id:
-        document["result_url"] = f"{ROUTES[job.kind]}/{job.result_id}"
+        document["result_url"] = f"{JOB_KINDS[job.kind].route}/{job.result_id}"
     if job.error:
         document["error"] = problem_of(error_of(job))
     return document

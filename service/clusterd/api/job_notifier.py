@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from clusterd.storage.results import Result
 
 
-class Ending(asyncio.Event):
+class JobEnd(asyncio.Event):
     """`result` is there if the job succeeded in this process, which spares reading it back."""
 
     result: Result | None = None
@@ -22,11 +22,11 @@ class Ending(asyncio.Event):
 
 class JobNotifier:
     def __init__(self) -> None:
-        self._watchers: dict[Ending, tuple[str, asyncio.AbstractEventLoop]] = {}
+        self._watchers: dict[JobEnd, tuple[str, asyncio.AbstractEventLoop]] = {}
 
     @contextmanager
-    def watch(self, job_id: str) -> Iterator[Ending]:
-        ending = Ending()
+    def watch(self, job_id: str) -> Iterator[JobEnd]:
+        ending = JobEnd()
         self._watchers[ending] = job_id, asyncio.get_running_loop()
         try:
             yield ending

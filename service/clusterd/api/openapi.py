@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, create_model
 
 from clusterd.api.job_documents import Job
 from clusterd.api.problems import MEDIA_TYPE
-from clusterd.schemas.options import FileOptions
+from clusterd.tables.readers.options import FileOptions
 from clusterd.tables.writers import MEDIA_TYPES
 
 Schema = dict[str, Any]

@@ -11,7 +11,6 @@ from clusterd.api.bodies import body_of, remove
 from clusterd.api.services import catalog_of, services_of
 from clusterd.core.run import Run
 from clusterd.operations.intake import Options, read_body, receive
-from clusterd.schemas.options import ClusteringOptions
 from clusterd.storage.row_source import RowSource
 
 # A body up to this size is read on the event loop, and rows up to so many cells are worked on in a thread.
@@ -30,13 +29,15 @@ async def _read(request: Request, model: type[Options]) -> tuple[Options, RowSou
 
 
 @asynccontextmanager
-async def rows_from(request: Request, model: type[Options]) -> AsyncIterator[tuple[Options, RowSource]]:
+async def rows_from(
+    request: Request, model: type[Options], *, as_job: bool = False
+) -> AsyncIterator[tuple[Options, RowSource]]:
     """The options, and the rows or the dataset that they name. A file of rows that was not kept is then removed."""
     options, source = await _read(request, model)
     if source is None:
         source = RowSource(await asyncio.to_thread(catalog_of(request).dataset_rows, vars(options)["dataset_id"]))
     try:
-        if not isinstance(options, ClusteringOptions):  # jobs have an estimate of their own
+        if not as_job:  # jobs have an estimate of their own
             Run(memory=services_of(request).settings.job_bytes).require(2 * source.stored["bytes"])
         yield options, source
     finally:

@@ -11,7 +11,7 @@ import uvicorn
 from clusterd.api.app import serving_app
 from clusterd.api.protocol import Http11Protocol
 from clusterd.api.services import Services
-from clusterd.core.warmup import PREDICTING, warm_up
+from clusterd.core.warmup import warm_up
 from clusterd.jobs.worker_set import WorkerSet
 from clusterd.memory import loading_for_good
 from clusterd.settings import Settings
@@ -48,7 +48,7 @@ class _Server(uvicorn.Server):
     async def _warm_up(self) -> None:
         services = self.services
         with loading_for_good():
-            await asyncio.to_thread(warm_up, PREDICTING)
+            await asyncio.to_thread(warm_up)
         services.warm.set()
         while not all(worker.is_warm for worker in services.worker_set.first):
             await asyncio.sleep(0.02)

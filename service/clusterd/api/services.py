@@ -14,6 +14,7 @@ from clusterd.errors import TooLargeError
 from clusterd.jobs.pool import Pool
 from clusterd.jobs.worker import Worker, WorkerDiedError
 from clusterd.jobs.worker_set import WorkerSet
+from clusterd.operations.job_kinds import JOB_KINDS
 from clusterd.settings import Settings
 from clusterd.storage.catalog import Catalog
 from clusterd.storage.store import Store
@@ -33,7 +34,7 @@ class Services:
     is_closing: bool = False  # its pool has drained
 
     def __post_init__(self) -> None:
-        self.pool = Pool(self.store, self.worker_set, self.settings, self.notifier.announce)
+        self.pool = Pool(self.store, self.worker_set, self.settings, JOB_KINDS, self.notifier.announce)
         self.models = ModelCache(self.store, self.settings.model_cache_bytes)
         # Last in, first out: the reader that is warm is used again, and the spare only beside it.
         self.idle_readers: asyncio.LifoQueue[Worker] = asyncio.LifoQueue()

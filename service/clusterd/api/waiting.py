@@ -4,21 +4,18 @@ import asyncio
 import math
 import re
 import time
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fastapi import Request, Response
 
 from clusterd import errors
 from clusterd.api.job_documents import error_of, job_document
-from clusterd.api.job_notifier import Ending
+from clusterd.api.job_notifier import JobEnd
 from clusterd.api.replies import json_reply
 from clusterd.api.rows import rows_from
 from clusterd.api.services import catalog_of, services_of, tenant_of
-from clusterd.core.arrays import Labels
+from clusterd.jobs.kinds import JobKind, Outcome
 from clusterd.jobs.submit import Submission, submit
-from clusterd.schemas.options import JobOptions
-from clusterd.storage.artifacts import load_model
-from clusterd.storage.catalog import Catalog
 from clusterd.storage.ids import new_id
 from clusterd.storage.queries import Record
 from clusterd.storage.queue import UNFINISHED
@@ -53,7 +50,7 @@ async def _caller_left(request: Request) -> None:
         pass
 
 
-async def _wait(request: Request, job_id: str, ending: Ending, preferences: Preferences) -> Record | Result:
+async def _wait(request: Request, job_id: str, ending: JobEnd, preferences: Preferences) -> Record | Result:
     services = services_of(request)
     tenant = tenant_of(request)
     deadline = time.monotonic() + preferences.wait_seconds
@@ -79,42 +76,24 @@ async def _wait(request: Request, job_id: str, ending: Ending, preferences: Pref
         left.cancel()
 
 
-class Done(NamedTuple):
-    """`labels` are there for a fit of rows that came in the request."""
-
-    id: str
-    document: bytes
-    labels: Labels | None
-
-
-def _read_back(catalog: Catalog, job: Record) -> Done:
-    if job.kind != "fit":
-        return Done(job.result_id, catalog.selection_document(job.result_id), None)
-    model = None if job.dataset_id else load_model(catalog.blobs, catalog.model_head(job.result_id).artifact)
-    return Done(
-        job.result_id, catalog.model_document(job.result_id), model.require_training_data().labels if model else None
-    )
-
-
-async def _submit(request: Request, job_id: str, model: type[JobOptions], preferences: Preferences) -> str:
+async def _submit(request: Request, job_id: str, kind: JobKind[Any], preferences: Preferences) -> str:
     services = services_of(request)
-    async with rows_from(request, model) as (options, source):
+    async with rows_from(request, kind.options, as_job=True) as (options, source):
         key, durable = preferences.idempotency_key, preferences.may_return_later
-        submission = Submission(job_id, tenant_of(request), options, source, key, durable)
-        job_id, lane = await asyncio.to_thread(submit, submission, services.store, services.settings)
-    services.pool.wake(lane)
-    return job_id
+        submission = Submission(job_id, tenant_of(request), kind, options, source, key, durable)
+        return await asyncio.to_thread(submit, submission, services.store, services.pool, services.settings)
 
 
-async def run_job(request: Request, model: type[JobOptions]) -> Done | Response:
-    """The job's result, or else the 202 to answer with."""
+async def run_job(request: Request, kind: JobKind[Any]) -> Outcome | Response:
+    """Runs the request as a job. Returns its result, or else the 202 to answer with."""
     services = services_of(request)
     preferences, job_id = Preferences.of(request), new_id("job")
     with services.notifier.watch(job_id) as ending:
-        job_id = request.scope["job_id"] = await _submit(request, job_id, model, preferences)
+        job_id = request.scope["job_id"] = await _submit(request, job_id, kind, preferences)
         job = await _wait(request, job_id, ending, preferences)
+
     if isinstance(job, Result):
-        return Done(job.id, job.document, job.labels if isinstance(job, NewModel) else None)
+        return Outcome(job.id, job.document, job.labels if isinstance(job, NewModel) else None)
     if job.status in UNFINISHED or not preferences.wait_seconds:
         return json_reply(job_document(job), 202, {"Location": f"/jobs/{job.id}", "Retry-After": "1"})
     if job.status == "cancelled":
@@ -124,4 +103,4 @@ async def run_job(request: Request, model: type[JobOptions]) -> Done | Response:
         )
     if job.error:
         raise error_of(job)
-    return await asyncio.to_thread(_read_back, catalog_of(request), job)
+    return await asyncio.to_thread(kind.read, catalog_of(request), job)

@@ -80,7 +80,7 @@ def fit(
     file: File,
     k: Annotated[str | None, typer.Option("--k", "-k", help="The number of clusters. [default: auto]")] = None,
     algorithm: Annotated[
-        str | None, typer.Option(help="kmeans, lloyd, bisecting, kmedoids, dbscan, hdbscan or spectral.")
+        str | None, typer.Option(help="The method; /docs on the server lists them. [default: kmeans]")
     ] = None,
     features: Features = None,
     previous_model: Annotated[

@@ -13,6 +13,7 @@ from clusterd.access import keys_of
 from clusterd.errors import InvalidInputError, UnavailableError
 from clusterd.jobs.worker_set import WorkerSet
 from clusterd.memory import loading_for_good
+from clusterd.operations.warmup import warm_worker
 from clusterd.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -22,7 +23,7 @@ log = logging.getLogger(__name__)
 def _worker_set(settings: Settings, *, serving: bool) -> Iterator[WorkerSet]:
     logs.configure()
     kernel_cache.fall_back_to(settings.data_dir / "kernels")
-    worker_set = WorkerSet.started(settings, serving=serving)
+    worker_set = WorkerSet.started(settings, warm_worker, serving=serving)
     try:
         yield worker_set
     finally:
@@ -70,10 +71,11 @@ def work(settings: Settings) -> None:
         signal.signal(signalled, lambda *_: stop.set())
     with _worker_set(settings, serving=False) as worker_set:
         from clusterd.jobs.pool import Pool
+        from clusterd.operations.job_kinds import JOB_KINDS
         from clusterd.storage.store import open_store
 
         with open_store(settings) as store:
-            pool = Pool(store, worker_set, settings)
+            pool = Pool(store, worker_set, settings, JOB_KINDS)
             pool.start()
             log.info("Taking jobs")
             stop.wait()

@@ -9,15 +9,14 @@ import polars as pl
 
 from clusterd.core.arrays import Labels
 from clusterd.tables.readers.formats import read
-from clusterd.tables.readers.upload import Hints
+from clusterd.tables.readers.options import FileOptions, Hints
 from clusterd.tables.rows import as_table, unique_names
 from clusterd.tables.writers import DROPPED, as_file
 
 
 def save_with_clusters(file: Path, options: Mapping[str, Any], labels: Labels, output: Path) -> None:
-    hints = {name: options.get(name) for name in ("encoding", "decimal", "sheet")}
-    delimiter = {"tab": "\t", "\\t": "\t"}.get(options.get("delimiter", ""), options.get("delimiter"))
-    rows = read(file.read_bytes(), "", Hints(sys.maxsize, delimiter=delimiter, **hints)).rows
+    given = {name: options[name] for name in FileOptions.model_fields if name in options}
+    rows = read(file.read_bytes(), "", Hints(max_bytes=sys.maxsize, **given)).rows
     assert rows is not None
     frame = as_table(rows if len(rows) == len(labels) else rows.reshape(1, -1)).frame  # type: ignore[union-attr]
     # Where the rows have a cluster column already, that one is renamed.

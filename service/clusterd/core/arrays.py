@@ -14,6 +14,8 @@ Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
 ORIGIN_ROWS = 63
+# Squares of larger values, summed over the rows, would overflow.
+MAX_VALUE = 1e150
 
 
 def frozen(array: Floats) -> Floats:

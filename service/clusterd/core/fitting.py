@@ -1,12 +1,11 @@
-"""The way into the core: check the rows once, run an algorithm, and describe what it found."""
+"""The way into the core: checks the rows once, runs an algorithm, and measures what it found."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from clusterd.core.algorithms.base import DENSITY, FitResult, Spec
-from clusterd.core.algorithms.registry import METHODS
+from clusterd.core.algorithms.base import Estimator, FitResult
 from clusterd.core.arrays import Doubles, Indices, Labels, Points
 from clusterd.core.assignment import squared_table, tally, without_noise
 from clusterd.core.duplicates import count_distinct
@@ -17,117 +16,109 @@ from clusterd.core.metrics.scores import Scores, score
 from clusterd.core.predictors.base import Predictor, distances_to
 from clusterd.core.rescaling import RescaledData
 from clusterd.core.run import Run, serial_blas
+from clusterd.core.selection.measured import Measured
 from clusterd.core.selection.select import select_k
 from clusterd.core.selection.survey import Selection
 from clusterd.errors import InvalidInputError
 
 
 class Clustering(NamedTuple):
-    """Clusters are in the order that callers see, by falling size or as given; `found` is in the method's own."""
+    """Clustered rows, measured in their prepared units. Clusters have positions here, and no ids yet."""
 
-    spec: Spec  # with every choice made
-    found: FitResult
+    result: FitResult
     predictor: Predictor
+    choices: dict[str, Any]  # the options that were left to the rows, as they were resolved
     means: Doubles  # each row counted once
     sizes: Indices
     labels: Labels
     distances: Doubles
     inertia: float
     scores: Scores
-    selection: Selection | None
+    selection: Selection | None = None
 
     @property
     def centres(self) -> Doubles:
-        return self.predictor.centres_by_id
+        """The centres by position, in prepared units."""
+        return self.predictor.centres * self.predictor.unit
 
 
-def _select(rescaled: RescaledData, spec: Spec, k_min: int, k_max: int | None, run: Run) -> Selection:
-    selection = select_k(rescaled.active, rescaled.spec(spec), k_min, k_max, np.random.default_rng(spec.seed), run)
-    return selection._replace(scores=[row._replace(inertia=rescaled.inertia(row.inertia)) for row in selection.scores])
+def fit(points: Points, estimator: Estimator, run: Run, measured: Measured | None = None) -> Clustering:
+    """Clusters the rows, after choosing k if that is left to them. With `measured`, it chooses by those cells.
 
+    Rows must be finite, and weights not negative and not all zero.
+    """
+    options, data = estimator.options, RescaledData.of(points)
+    run = run.within(options.time_limit)
+    if options.has_size_limits and data.active.n < points.n:
+        detail = "Size limits count rows, so every row needs a positive weight. Remove those of weight 0."
+        raise InvalidInputError("invalid_weights", detail)
 
-def select(points: Points, spec: Spec, k_min: int, k_max: int | None, run: Run) -> Selection:
-    require_distinct(points, k_min, spec.metric, "k_min")
-    with serial_blas():
-        return _select(RescaledData.of(points), spec, k_min, k_max, run.within(spec.time_limit))
-
-
-def fit(points: Points, spec: Spec, run: Run) -> Clustering:
-    """Rows must be finite, and weights not negative and not all zero."""
-    rescaled = RescaledData.of(points)
-    run = run.within(spec.time_limit)
     selection = None
-    if spec.is_sized and rescaled.active.n < points.n:
-        raise InvalidInputError(
-            "invalid_weights", "Size limits count rows, so every row needs a positive weight. Remove those of weight 0."
-        )
+    if estimator.algorithm.takes_k:
+        if options.fixed_k is None and count_distinct(data.active.rows, 2) == 2:
+            selection, run = select_k(points, estimator, 2, None, run.stage(0, 0.6), measured), run.stage(0.6, 1)
+        k = selection.verdict.k if selection else options.fixed_k or 1
+        require_distinct(data.every, k, options.metric)
+        feasible_ks(points.n, options.min_size, options.max_size, range(k, k + 1))
+        estimator = estimator.with_options(k=k)
+
+    rng = np.random.default_rng(options.seed)
     with serial_blas():
-        if spec.k is None and spec.algorithm not in DENSITY:
-            if count_distinct(rescaled.active.rows, 2) == 2:
-                selection = _select(rescaled, spec, 2, None, run.stage(0, 0.6))
-                run = run.stage(0.6, 1)
-            spec = replace(spec, k=selection.verdict.k if selection else 1)
-        if spec.k is not None:
-            require_distinct(rescaled.every, spec.k, spec.metric)
-            feasible_ks(points.n, spec.min_size, spec.max_size, range(spec.k, spec.k + 1))
-        rng = np.random.default_rng(spec.seed)
-        found = METHODS[spec.algorithm](rescaled.active, rescaled.spec(spec), rng, run.stage(0, 0.95))
-        return describe(rescaled, spec, found, selection, rng, run)
+        result = data.rescale_options(estimator).fit(data.active, rng, run.stage(0, 0.95))
+        return measure_result(data, result, rng, run)._replace(selection=selection)
 
 
-def _order(centres: Doubles, sizes: Indices, spec: Spec, run: Run) -> Indices:
-    """Which cluster comes first, second and so on."""
-    if isinstance(spec.init, str):
-        is_tied = np.bincount(places := np.unique(sizes, return_inverse=True)[1])[places] > 1
-        keys = [(-size, centres[c].tolist() if is_tied[c] else []) for c, size in enumerate(sizes.tolist())]
-        return np.array(sorted(range(len(keys)), key=keys.__getitem__), np.intp)
-    if spec.algorithm == "lloyd":
-        return np.arange(len(centres))
-    return best_pairs(-squared_table(spec.init, centres, run))[1]  # a search may have swapped centres
+def _with_weightless_rows(data: RescaledData, result: FitResult, run: Run) -> FitResult:
+    """Labels the rows of weight 0 too, which the algorithm did not see."""
+    if data.active is data.every:
+        return result
+    weighed = np.flatnonzero(data.every.weights)
+    labels = result.predictor.nearest(data.every.rows, run)[0]
+    labels[weighed] = result.labels
+    return result._replace(labels=labels, medoids=None if result.medoids is None else weighed[result.medoids])
 
 
-def describe(
-    rescaled: RescaledData,
-    spec: Spec,
-    found: FitResult,
-    selection: Selection | None,
-    rng: np.random.Generator,
-    run: Run,
-    all_sizes: Indices | None = None,
-) -> Clustering:
-    """With `all_sizes`, the rows are a sample of clusters of those sizes."""
-    every, active, unit, _ = rescaled
-    predictor = replace(found.predictor, unit=unit)
-    centres = predictor.centres
-    labels = found.labels
-    if active is not every:
-        weighed = np.flatnonzero(every.weights)
-        labels = predictor.nearest(every.rows, run)[0]
-        labels[weighed] = found.labels
-        found = found._replace(medoids=None if found.medoids is None else weighed[found.medoids])
-    members, positions = without_noise(Points.of(every.rows), labels)
+def measure_result(data: RescaledData, result: FitResult, rng: np.random.Generator, run: Run) -> Clustering:
+    """Measures what an algorithm found: sizes, means, distances, inertia and scores."""
+    result = _with_weightless_rows(data, result, run)
+    every, unit, centres, metric = data.every, data.unit, result.predictor.centres, result.predictor.metric
+    members, positions = without_noise(Points.of(every.rows), result.labels)
     totals = tally(members, positions, centres, run)
-    sizes = totals.mass.astype(np.intp) if all_sizes is None else all_sizes
     means = totals.means()
-    is_tallied = members.n == every.n and spec.metric != "manhattan"
-    chords = np.sqrt(totals.squared) if is_tallied else distances_to(every.rows, centres, labels, spec.metric, run)
-    distances = from_chord(chords, spec.metric)
-    is_summed = is_tallied and not spec.is_spherical
-    squares = totals.squared if is_summed else np.nan_to_num(costs(distances, spec.metric))
-    present = totals.mass > 0
+
+    # The tally has measured each row already, unless some are noise or the distance is not the straight one.
+    is_tallied = members.n == every.n and metric != "manhattan"
+    chords = np.sqrt(totals.squared) if is_tallied else distances_to(every.rows, centres, result.labels, metric, run)
+    distances = from_chord(chords, metric)
+    row_costs = totals.squared if is_tallied and metric == "euclidean" else np.nan_to_num(costs(distances, metric))
+
+    present = totals.mass > 0  # a sample of a larger dataset may miss a cluster
     positions = positions if present.all() else (np.cumsum(present, dtype=np.int32) - 1)[positions]
-    order = _order(centres, sizes, rescaled.spec(spec), run)
-    predictor = replace(predictor, ids=np.argsort(order).astype(np.int32))
-    choices = {name: value * unit if name == "eps" else value for name, value in found.choices.items()}
+    choices = {name: value * unit if name == "eps" else value for name, value in result.choices.items()}
     return Clustering(
-        spec=replace(spec, **choices),
-        found=found,
-        predictor=predictor,
-        means=means[order] * unit,
-        sizes=sizes[order],
-        labels=predictor.ids_of(labels),
+        result=result,
+        predictor=replace(result.predictor, unit=unit),
+        choices={"k": len(centres), **choices},
+        means=means * unit,
+        sizes=totals.mass.astype(np.intp),
+        labels=result.labels,
         distances=distances if unit == 1 else distances * unit,
-        inertia=rescaled.inertia(float(every.weigh(squares).sum())),
+        inertia=data.inertia(float(every.weigh(row_costs).sum())),
         scores=score(members, positions, means[present], rng, run),
-        selection=selection,
     )
+
+
+def default_ids(clustering: Clustering, estimator: Estimator, run: Run) -> Labels:
+    """Numbers the clusters from 0: by falling size with ties by centre, or in the order of given centres."""
+    start, centres, traits = estimator.options.start, clustering.centres, estimator.algorithm.kmeans
+    if isinstance(start, str):
+        places = np.unique(clustering.sizes, return_inverse=True)[1]
+        is_tied = np.bincount(places)[places] > 1
+        keys = [(-size, centres[c].tolist() if is_tied[c] else []) for c, size in enumerate(clustering.sizes.tolist())]
+        order = np.array(sorted(range(len(keys)), key=keys.__getitem__), np.intp)
+    elif traits and traits.is_textbook:
+        order = np.arange(len(centres))
+    else:  # a search may have swapped centres
+        reach = max(np.abs(start).max(), np.abs(centres).max(), 1e-300)
+        order = best_pairs(-squared_table(start / reach, centres / reach, run))[1]
+    return np.argsort(order).astype(np.int32)

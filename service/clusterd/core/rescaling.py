@@ -1,11 +1,10 @@
-"""Brings rows and weights of extreme size into a safe range, and checks that k clusters can be had from them."""
+"""Brings rows and weights of extreme size into a safe range."""
 
-from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from clusterd.core.algorithms.base import Spec
+from clusterd.core.algorithms.base import Estimator
 from clusterd.core.arrays import Floats, Points
 from clusterd.errors import InvalidInputError
 
@@ -44,13 +43,15 @@ class RescaledData(NamedTuple):
         every = Points.of(points.rows if unit == 1 else points.rows / unit, points.weights / weight_unit)
         return cls(every, every.positive(), unit, weight_unit)
 
-    def spec(self, spec: Spec) -> Spec:
-        """With its lengths in our unit, for the rows that have weight."""
-        if not isinstance(spec.init, str):
-            spec = replace(spec, init=np.clip(spec.init, -FARTHEST * self.unit, FARTHEST * self.unit) / self.unit)
-        if spec.measured and spec.measured.rows is not None and self.active is not self.every:
-            spec = replace(spec, measured=spec.measured._replace(rows=spec.measured.rows[self.every.weights > 0]))
-        return replace(spec, eps=spec.eps and spec.eps / self.unit)
+    def rescale_options(self, estimator: Estimator) -> Estimator:
+        """Returns the estimator with its lengths in our unit."""
+        if self.unit == 1 and isinstance(estimator.options.init, str):
+            return estimator
+        start, eps = estimator.options.start, estimator.options.eps
+        if not isinstance(start, str):
+            within_reach = np.clip(start, -FARTHEST * self.unit, FARTHEST * self.unit)
+            estimator = estimator.with_options(init=(within_reach / self.unit).tolist())
+        return estimator.with_options(eps=eps and eps / self.unit)
 
     def inertia(self, rescaled: float) -> float:
         return finite(rescaled * self.unit * self.weight_unit * self.unit)

@@ -11,7 +11,8 @@ from clusterd.core.kernels.seeds import PackedRows, plus_plus
 from clusterd.core.kernels.tiles import tiles_of
 from clusterd.core.kernels.vectors import LANES
 
-Init = Literal["k-means++", "random"] | Doubles
+Seeding = Literal["k-means++", "random"]
+Init = Seeding | Doubles
 Result = TypeVar("Result")
 
 # float32 products blur distances by about 1e-7 of the rows' squared norms. Inertia must stand well above that.

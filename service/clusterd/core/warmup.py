@@ -10,12 +10,13 @@ from itertools import product
 import numpy as np
 
 from clusterd.core.algorithms.kmeans.kmeans_1d import kmeans_1d
-from clusterd.core.algorithms.kmeans.lloyd import Descent, lloyd
+from clusterd.core.algorithms.kmeans.lloyd import lloyd
 from clusterd.core.algorithms.kmeans.minibatch import minibatch
 from clusterd.core.algorithms.kmeans.search import Budget, climb
 from clusterd.core.anomalies.detector import outlier_distances
 from clusterd.core.arrays import Points
 from clusterd.core.assignment import squared_table, tally
+from clusterd.core.descent import Descent
 from clusterd.core.duplicates import count_distinct
 from clusterd.core.hierarchy import single_linkage
 from clusterd.core.kernels.compiler import CACHE_FOLDER
@@ -30,8 +31,8 @@ from clusterd.core.run import Run
 from clusterd.core.seeding import Workspace
 
 Precision = type[np.floating]
-Step = Callable[[Precision], None]
-Groups = Mapping[str, Sequence[Step]]
+WarmUpStep = Callable[[Precision], None]
+Groups = Mapping[str, Sequence[WarmUpStep]]
 PRECISIONS: tuple[Precision, ...] = (np.float32, np.float64)
 log = logging.getLogger(__name__)
 
@@ -85,7 +86,7 @@ def _packing(precision: Precision) -> None:
     panel_of(np.eye(2), precision)
 
 
-def _run(steps: Sequence[Step]) -> None:
+def _run(steps: Sequence[WarmUpStep]) -> None:
     for step, precision in product(steps, PRECISIONS):
         try:
             step(precision)
@@ -98,7 +99,7 @@ def _run(steps: Sequence[Step]) -> None:
             step(precision)
 
 
-def _try(name: str, steps: Sequence[Step]) -> bool:
+def _try(name: str, steps: Sequence[WarmUpStep]) -> bool:
     """False if another process is at it."""
     with (CACHE_FOLDER / f"{name}.lock").open("w") if CACHE_FOLDER else nullcontext() as lock:
         try:
@@ -110,20 +111,18 @@ def _try(name: str, steps: Sequence[Step]) -> bool:
     return True
 
 
-def warm_up(groups: Groups) -> None:
+def warm_up() -> None:
     """Processes that start together share the work: each takes whichever group is free, and loads the others."""
-    for waiting in (SHARED, groups):
+    for waiting in (SHARED, GROUPS):
         while waiting := {name: steps for name, steps in waiting.items() if not _try(name, steps)}:
             time.sleep(0.02)
 
 
 # Two processes that cache one kernel at once can garble its index, so each kernel belongs to one group's lock.
 SHARED: Groups = {"shared": [_packing]}
-# Scoring anomalies fits prototypes, so a process that only predicts needs the search too.
-FITTING: Groups = {
+GROUPS: Groups = {
     "search": [_searching],
     "passes": [_predicting, _iterating],
     "neighbours": [_neighbouring],
     "line": [_on_a_line, _measuring],
 }
-PREDICTING = FITTING

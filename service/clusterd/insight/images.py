@@ -9,12 +9,11 @@ import numpy as np
 from PIL import ExifTags, Image, ImageCms, ImageFile, UnidentifiedImageError
 from typing_extensions import TypedDict
 
-from clusterd.core.algorithms.base import Spec
-from clusterd.core.algorithms.kmeans.pipeline import EffortName, kmeans
-from clusterd.core.algorithms.kmeans.variants import plan_of
+from clusterd.core.algorithms.kmeans.variants import quick_kmeans
 from clusterd.core.arrays import Doubles, Labels, Points, frozen
 from clusterd.core.assignment import assign, packed
 from clusterd.core.duplicates import count_distinct
+from clusterd.core.options import EffortName
 from clusterd.core.run import Run, serial_blas
 from clusterd.errors import InvalidInputError, TooLargeError, UnreadableError, UnsupportedFormatError
 
@@ -141,9 +140,9 @@ def _reduce(pixels: Bytes, profile: bytes | None, k: int, effort: EffortName, se
     weights = np.bincount(places, (counts * opacity)[opacity > 0])
     channels = _colours_in_srgb(codes.astype("<u4").view(np.uint8).reshape(-1, 4)[:, :3], profile)
     points = Points.of(channels.astype(np.float32), weights.astype(np.float64))
-    plan = plan_of(points, Spec(effort=effort), count_distinct(points.rows, k))  # a profile can merge colours
+    k = count_distinct(points.rows, k)  # a profile can merge colours
     with serial_blas():
-        centres = kmeans(points, plan, np.random.default_rng(seed), run).centres
+        centres = quick_kmeans(points, k, effort, np.random.default_rng(seed), run).centres
     colours = np.unique(np.rint(centres), axis=0)
     labels = assign(frozen(points.rows), packed(colours), run)[0]
     shares = np.bincount(labels, weights, len(colours)) / weights.sum()

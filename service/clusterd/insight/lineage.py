@@ -16,9 +16,12 @@ from clusterd.core.metrics.agreement import best_pairs
 from clusterd.core.metrics.distances import from_chord
 from clusterd.core.run import Run
 from clusterd.errors import InvalidInputError, listed
-from clusterd.model.model import Model
+from clusterd.model.assembly import Fitted
+from clusterd.model.model import Model, TrainingData
+from clusterd.preprocess.preprocessor import Preprocessor
 from clusterd.tables.column_types import as_text
 from clusterd.tables.rows import name_key
+from clusterd.tables.writers import among_all
 
 # Near enough, in root-mean-square radii of the clusters.
 REACH = 1.5
@@ -74,54 +77,66 @@ class Changes(TypedDict):
 
 
 class _Side(NamedTuple):
+    """One model's clusters, in the new model's space."""
+
     rows: Doubles
-    positions: Indices
+    positions: Indices  # of each row's cluster
     centres: Doubles
     radii: Doubles
 
+    @classmethod
+    def of(cls, rows: Doubles, positions: Indices, centres: Doubles) -> "_Side":
+        counts = np.maximum(np.bincount(positions, minlength=len(centres)), 1)
+        squares = np.bincount(positions, lengths(rows - centres[positions]) ** 2, len(centres))
+        return cls(rows, positions, centres, np.sqrt(squares / counts))
 
-def _translated(old: Model, new: Model, encoded: Floats) -> tuple[Doubles, Mask]:
-    """Old encoded rows in the new model's encoded columns, and which of those the old model has at all."""
 
-    def keys(model: Model) -> list[tuple[str, str | None]]:
+def _matching_columns(old: Preprocessor, new: Preprocessor) -> tuple[Indices, Mask]:
+    """For each new encoded column, the old one that means the same or -1, and whether the old model has its feature."""
+
+    def keys(preprocessor: Preprocessor) -> list[tuple[str, str | None]]:
         return [
-            (name_key(f.name), level and name_key(level))
-            for f in model.preprocessor.features
-            for level in f.column_levels
+            (name_key(f.name), level and name_key(level)) for f in preprocessor.features for level in f.column_levels
         ]
 
     old_keys, new_keys = keys(old), keys(new)
-    if old.preprocessor.named != new.preprocessor.named and len(old_keys) == len(new_keys):
-        return encoded.astype(np.float64), np.ones(len(new_keys), bool)
-    places = {key: at for at, key in enumerate(old_keys)}
+    if old.named != new.named and len(old_keys) == len(new_keys):
+        return np.arange(len(new_keys)), np.ones(len(new_keys), bool)
+
     kinds = {(name, level is None) for name, level in old_keys}
-    shared = np.array([(name, level is None) in kinds for name, level in new_keys])
-    is_globe = "haversine" in (old.predictor.metric, new.predictor.metric)
-    if not shared.any() or ((is_globe or not new.preprocessor.named) and old_keys != new_keys):
-        raise InvalidInputError(
-            "incomparable_models",
-            f"previous_model has the features {listed(old.preprocessor.names)}, and this fit "
-            f"{listed(new.preprocessor.names)}. Use the same.",
-        )
-    return np.pad(encoded.astype(np.float64), [(0, 0), (0, 1)])[:, [places.get(key, -1) for key in new_keys]], shared
+    is_shared = np.array([(name, level is None) in kinds for name, level in new_keys])
+    needs_same = "haversine" in (old.metric, new.metric) or not new.named
+    if not is_shared.any() or (needs_same and old_keys != new_keys):
+        detail = f"previous_model has the features {listed(old.names)}, and this fit {listed(new.names)}. Use the same."
+        raise InvalidInputError("incomparable_models", detail, "features")
+    places = {key: at for at, key in enumerate(old_keys)}
+    return np.array([places.get(key, -1) for key in new_keys]), is_shared
 
 
-def _side(model: Model, new: Model, shared: Mask) -> _Side:
-    """An imported model keeps no rows, so its centres stand in."""
+def _sides(old: Model, new: Fitted) -> tuple[_Side, _Side]:
+    """The old clusters by rising id, and the new ones by position. An imported model's centres stand in for rows."""
+    preprocessor, sample = new.data.preprocessor, new.sample.matrix
+    columns, is_shared = _matching_columns(old.preprocessor, preprocessor)
 
     def placed(encoded: Floats) -> Doubles:
-        columns = np.where(shared, _translated(model, new, encoded)[0], new.sample.encoded[0])
-        return np.asarray(new.preprocessor.transform(columns, Run()), np.float64)
+        """Features that only the new model has are held at one value."""
+        return np.asarray(
+            preprocessor.transform(np.where(is_shared, encoded, sample[0]).astype(np.float64), Run()), np.float64
+        )
 
-    centres = placed(model.preprocessor.unprepare(model.predictor.centres_by_id))
-    if model.training_data is None:
-        return _Side(centres, np.arange(len(centres)), centres, np.zeros(len(centres)))
-    members = model.sample.labels >= 0
-    rows = placed(model.sample.encoded[members])
-    positions = model.cluster_ids.searchsorted(model.sample.labels[members])
-    counts = np.maximum(np.bincount(positions, minlength=len(centres)), 1)
-    squares = np.bincount(positions, lengths(rows - centres[positions]) ** 2, len(centres))
-    return _Side(rows, positions, centres, np.sqrt(squares / counts))
+    def translated(encoded: Floats) -> Doubles:
+        return placed(np.pad(encoded, [(0, 0), (0, 1)])[:, columns])
+
+    positions = new.clustering.labels[new.sampled].astype(np.intp)
+    centres = placed(preprocessor.unprepare(new.clustering.centres))
+    after = _Side.of(placed(sample[positions >= 0]), positions[positions >= 0], centres)
+
+    centres = translated(old.preprocessor.unprepare(old.predictor.centres_by_id))
+    if old.training_data is None:
+        return _Side.of(centres, np.arange(len(centres)), centres), after
+    members = old.sample.labels >= 0
+    positions = old.cluster_ids.searchsorted(old.sample.labels[members])
+    return _Side.of(translated(old.sample.encoded[members]), positions, centres), after
 
 
 def _landing(source: _Side, target: _Side, run: Run) -> Doubles:
@@ -136,73 +151,83 @@ def _landing(source: _Side, target: _Side, run: Run) -> Doubles:
     return shares
 
 
-def _row_changes(old: Model, new: Model, renumbered: Labels) -> RowChanges | None:
-    frames = []
-    for training_data, labels, side in ((old.training_data, None, "from"), (new.training_data, renumbered, "to")):
-        if training_data is None or training_data.ids is None or training_data.label_files:
-            return None
-        frame = pl.DataFrame(
-            {
-                "key": as_text(training_data.ids),
-                "id": training_data.ids,
-                side: training_data.labels if labels is None else labels,
-            }
-        )
-        frames.append(frame.filter(pl.col("key").is_unique(), pl.col(side) >= -1))
-    both = frames[1].join(frames[0].drop("id"), on="key", maintain_order="left").select("id", "from", "to")
+class _Overlap(NamedTuple):
+    """How old clusters (rows) and new ones (columns) lie in each other."""
+
+    went: Doubles  # the share of the old one that lies in the new
+    came: Doubles  # the share of the new one that lies in the old
+    swallowed: Mask
+
+    @classmethod
+    def of(cls, before: _Side, after: _Side, old_sizes: Indices, run: Run) -> "_Overlap":
+        went, came = _landing(before, after, run), _landing(after, before, run).T
+        swallowed = (went >= MOSTLY) & (came > 0)
+        return cls(went, came, swallowed & (old_sizes[:, None] >= SLIVER * (old_sizes @ swallowed)))
+
+    def matches(self) -> tuple[Indices, Indices]:
+        """Pairs old clusters with their heirs. A name fits only a cluster that is mostly the one it was given to."""
+        may_inherit = (self.swallowed.sum(axis=0) < 2) & (2 * self.came > self.came.sum(axis=0))
+        fit = np.sqrt(self.went * self.came) * may_inherit
+        olds, news = best_pairs(fit)
+        is_good = fit[olds, news] >= GOOD_MATCH
+        return olds[is_good], news[is_good]
+
+    def splits(self, old_ids: Labels, ids: Labels) -> list[Split]:
+        parts_of = zip(old_ids.tolist(), (self.came >= MOSTLY) & (self.went > 0), strict=True)
+        return [{"from": one, "into": sorted(ids[parts].tolist())} for one, parts in parts_of if parts.sum() > 1]
+
+    def merges(self, old_ids: Labels, ids: Labels) -> list[Merge]:
+        takers = (c for c in np.argsort(ids) if self.swallowed[:, c].sum() > 1)
+        return [{"from": old_ids[self.swallowed[:, c]].tolist(), "into": int(ids[c])} for c in takers]
+
+
+def _row_changes(old: TrainingData | None, new: Fitted, ids: Labels) -> RowChanges | None:
+    if old is None or old.ids is None or old.label_files or new.data.ids is None:
+        return None
+
+    def by_key(row_ids: pl.Series, labels: Labels, side: str) -> pl.DataFrame:
+        frame = pl.DataFrame({"key": as_text(row_ids), "id": row_ids, side: labels})
+        return frame.filter(pl.col("key").is_unique(), pl.col(side) >= -1)
+
+    labels = among_all(np.append(ids, np.int32(-1))[new.clustering.labels], new.data.kept, len(new.rows))
+    before, after = by_key(old.ids, old.labels, "from").drop("id"), by_key(new.data.ids, labels, "to")
+    both = after.join(before, on="key", maintain_order="left").select("id", "from", "to")
     moved = both.filter(pl.col("from") != pl.col("to"))
-    flows = [
-        Flow({"from": a, "to": b, "count": count})
-        for a, b, count in both.group_by("from", "to").len().sort("from", "to").rows()
-    ]
-    moves = [Move({"id": key, "from": a, "to": b}) for key, a, b in moved.head(MOST_MOVES).rows()]
-    return RowChanges(compared=both.height, moved=moved.height, flows=flows, moves=moves)
+
+    counted = both.group_by("from", "to").len().sort("from", "to").rows()
+    return RowChanges(
+        compared=both.height,
+        moved=moved.height,
+        flows=[Flow({"from": a, "to": b, "count": count}) for a, b, count in counted],
+        moves=[Move({"id": key, "from": a, "to": b}) for key, a, b in moved.head(MOST_MOVES).rows()],
+    )
 
 
-def inherit(old_id: str, old: Model, new: Model, run: Run) -> tuple[Labels, Changes]:
-    """The id for each of a fresh model's clusters 0..k-1, and what has changed."""
-    shared = _translated(old, new, old.means)[1]
-    before, after = _side(old, new, shared), _side(new, new, shared)
-    went = _landing(before, after, run)
-    came = _landing(after, before, run).T
-    swallowed = (went >= MOSTLY) & (came > 0)
-    swallowed &= old.sizes[:, None] >= SLIVER * (old.sizes @ swallowed)
-    # A name fits only a cluster that is mostly the one it was given to.
-    is_heir = (swallowed.sum(axis=0) < 2) & (2 * came > came.sum(axis=0))
-    fit = np.sqrt(went * came) * is_heir
-    olds, news = best_pairs(fit)
-    is_good = fit[olds, news] >= GOOD_MATCH
-    olds, news = olds[is_good], news[is_good]
-    ids = np.full(len(new.sizes), -1, np.int32)
+def inherit_ids(old_id: str, old: Model, new: Fitted, ranks: Labels, run: Run) -> tuple[Labels, Changes]:
+    """Returns the id of each new cluster, and what has changed. Those without a match are numbered by `ranks`."""
+    before, after = _sides(old, new)
+    overlap = _Overlap.of(before, after, old.sizes, run)
+    olds, news = overlap.matches()
+
+    ids = np.full(len(ranks), -1, np.int32)
     ids[news] = old.cluster_ids[olds]
-    ids[ids < 0] = old.next_id + np.arange(len(ids) - len(news))
-    moved = from_chord(lengths(before.centres[olds] - after.centres[news]), new.predictor.metric)
-    shifts = zip(ids[news].tolist(), moved.tolist(), old.sizes[olds].tolist(), new.sizes[news].tolist(), strict=True)
+    unmatched = np.flatnonzero(ids < 0)
+    ids[unmatched[np.argsort(ranks[unmatched])]] = old.next_id + np.arange(len(unmatched))
+
+    moved = from_chord(lengths(before.centres[olds] - after.centres[news]), new.clustering.predictor.metric)
+    shifts = zip(
+        *(part.tolist() for part in (ids[news], moved, old.sizes[olds], new.clustering.sizes[news])), strict=True
+    )
     changes = Changes(
         previous_model=old_id,
         kept=ids[news].tolist(),
         new=np.setdiff1d(ids, old.cluster_ids).tolist(),
         gone=np.setdiff1d(old.cluster_ids, ids).tolist(),
-        split=[
-            {"from": int(one), "into": sorted(ids[parts].tolist())}
-            for one, parts in zip(old.cluster_ids, (came >= MOSTLY) & (went > 0), strict=True)
-            if parts.sum() > 1
-        ],
-        merged=[
-            {"from": old.cluster_ids[parts].tolist(), "into": int(one)}
-            for one, parts in zip(ids, swallowed.T, strict=True)
-            if parts.sum() > 1
-        ],
-        shifts=[
-            Shift(id=cluster, distance=distance, size_before=was, size=size) for cluster, distance, was, size in shifts
-        ],
+        split=overlap.splits(old.cluster_ids, ids),
+        merged=overlap.merges(old.cluster_ids, ids),
+        shifts=[Shift(id=one, distance=distance, size_before=was, size=size) for one, distance, was, size in shifts],
         options={},
     )
-    if rows := _row_changes(old, new, renumber(new.require_training_data().labels, ids)):
+    if rows := _row_changes(old.training_data, new, ids):
         changes["rows"] = rows
     return ids, changes
-
-
-def renumber(labels: Labels, ids: Labels) -> Labels:
-    """Noise and dropped rows stay as they are."""
-    return np.append(ids, np.array([-2, -1], np.int32)).take(labels)

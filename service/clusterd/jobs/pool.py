@@ -3,14 +3,17 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
+from typing import Any
+
+from cachetools import TTLCache
 
 from clusterd import logs
 from clusterd.errors import ClusterdError, UnavailableError, explained, unexpected
+from clusterd.jobs.kinds import JobKind, JobSpec, PreviousModel
 from clusterd.jobs.worker import StoppedError, Worker, WorkerDiedError
 from clusterd.jobs.worker_set import WorkerSet
-from clusterd.operations.fit import JobSpec, Previous, execute
 from clusterd.settings import Settings
 from clusterd.storage.queue import Claim, Lane
 from clusterd.storage.results import NewModel, Result
@@ -21,6 +24,8 @@ log = logging.getLogger(__name__)
 # How soon a job from another replica is noticed; our own wake a thread at once.
 POLL_SECONDS = 0.25
 SWEEP_SECONDS = 600
+# A job that waits longer, or behind more, does its small preparation again.
+MOST_HEAD_STARTS, HEAD_START_SECONDS = 32, 5
 
 
 class Pool:
@@ -31,11 +36,15 @@ class Pool:
         store: Store,
         worker_set: WorkerSet,
         settings: Settings,
+        kinds: Mapping[str, JobKind[Any]],
         on_end: Callable[[str, Result | None], None] = lambda *_: None,
     ) -> None:
         self._store = store
         self._settings = settings
+        self._kinds = kinds
         self._on_end = on_end
+        self._head_starts: TTLCache[str, object] = TTLCache(MOST_HEAD_STARTS, HEAD_START_SECONDS)
+        self._head_starts_lock = threading.Lock()
         self._lanes: dict[Lane, list[Worker]] = {"small": worker_set.small, "large": worker_set.large}
         self._wake = {worker: threading.Event() for workers in self._lanes.values() for worker in workers}
         self._busy: set[Worker] = set()
@@ -50,6 +59,12 @@ class Pool:
             thread.start()
         # Not joined: a large file would hold up the exit, and the next start takes up what is left.
         threading.Thread(target=self._add_checksums, daemon=True).start()
+
+    def keep_head_start(self, job_id: str, head_start: object) -> None:
+        """Keeps what planning a job has computed, for the worker, in case this pool is the one to claim the job."""
+        if head_start is not None:
+            with self._head_starts_lock:
+                self._head_starts[job_id] = head_start
 
     def wake(self, lane: Lane) -> None:
         """Tells the first idle worker of a lane that a job has come."""
@@ -100,17 +115,19 @@ class Pool:
             self._busy.discard(worker)
             self._on_end(claim.id, result)
 
-    def _order(self, claim: Claim) -> JobSpec:
+    def _spec_of(self, claim: Claim) -> JobSpec:
         catalog = self._store.catalog(claim.tenant)
         previous = None
         if model_id := claim.previous_model_id:
-            previous = Previous(catalog.model_head(model_id), catalog.model_document(model_id))
-        return JobSpec(claim.kind, claim.options, claim.rows, previous, self._settings.dask_address)
+            previous = PreviousModel(catalog.model_head(model_id), catalog.model_document(model_id))
+        with self._head_starts_lock:
+            head_start = self._head_starts.pop(claim.id, None)
+        return JobSpec(claim.options, claim.rows, previous, self._settings.dask_address, head_start)
 
     def _attempt(self, claim: Claim, worker: Worker) -> tuple[str, Result | None]:
         """How it ended, in a word for the log, and its result if that was recorded."""
         try:
-            job = partial(execute, self._order(claim), self._store.blobs)
+            job = partial(self._kinds[claim.kind].execute, self._spec_of(claim), self._store.blobs)
             result = worker.call(job, partial(self._keep_going, claim))
         except WorkerDiedError:
             self._store.queue.release(claim, crashed=True)
@@ -165,6 +182,8 @@ class Pool:
         next_sweep = time.monotonic()
         while not self._closing.wait(self._settings.lease_seconds / 4):
             try:
+                with self._head_starts_lock:
+                    self._head_starts.expire()
                 self._store.queue.reclaim(time.time())
                 if time.monotonic() >= next_sweep:
                     self._store.sweep(self._settings.job_retention_seconds)

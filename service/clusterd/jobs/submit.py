@@ -1,59 +1,65 @@
-"""Checks a fit or a k-selection, stores its rows, and puts it in the queue."""
+"""Checks a job, stores its rows, and puts it in the queue."""
 
 import hashlib
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import orjson
 
 from clusterd.errors import UnavailableError
-from clusterd.operations.planning import check, engine_of, lane_of
-from clusterd.operations.refit import inherit_options
-from clusterd.schemas.options import FitOptions, JobOptions
+from clusterd.jobs.kinds import JobKind
+from clusterd.jobs.pool import Pool
+from clusterd.schemas.options import RowsOptions
 from clusterd.settings import Settings
-from clusterd.storage.queue import Kind, Lane, NewJob
+from clusterd.storage.queue import Lane, NewJob
 from clusterd.storage.row_source import RowSource
 from clusterd.storage.store import Store
 
+# The multiply-adds of a job that ends within about a tenth of a second.
+SMALL_WORK = 5e9
+
 
 class Submission(NamedTuple):
+    """A request for a job."""
+
     id: str
     tenant: str
-    options: JobOptions
+    kind: JobKind[Any]
+    options: RowsOptions
     source: RowSource
     idempotency_key: str | None
     # After a power cut nobody can ask again for a job whose id was never given out, so that one needs no fsync.
     durable: bool
 
 
-def _with_inherited(submission: Submission, store: Store) -> tuple[JobOptions, str | None]:
-    """The options and the previous model's id. An alias is resolved now, so the job does not depend on when it runs."""
-    options = submission.options
-    if not (isinstance(options, FitOptions) and options.previous_model):
-        return options, None
-    previous = orjson.loads(store.catalog(submission.tenant).model_document(options.previous_model))
-    return inherit_options(options, previous, submission.source.stored["columns"]), previous["id"]
-
-
-def _fingerprint(kind: Kind, request: JobOptions, source: RowSource) -> str:
+def _fingerprint(submission: Submission, filed: RowSource) -> str:
     """What makes two requests the same. A dataset that has grown has other files."""
-    rows = source.digest() + "".join(source.stored["keys"])
-    return hashlib.sha256(f"{kind}{request.model_dump_json(exclude_unset=True)}{rows}".encode()).hexdigest()
+    options = submission.options.model_dump(mode="json", exclude_unset=True)
+    request = [submission.kind.name, options, filed.digest(), filed.stored["keys"]]
+    return hashlib.sha256(orjson.dumps(request, option=orjson.OPT_SORT_KEYS)).hexdigest()
 
 
-def submit(submission: Submission, store: Store, settings: Settings) -> tuple[str, Lane]:
-    """The job's id, which is an earlier job's if this repeats its idempotency key, and its lane."""
-    job_id, tenant, request, source, key, durable = submission
-    options, previous_id = _with_inherited(submission, store)
-    engine = {"engine": engine_of(options, source, settings)}
-    options = options.model_copy(update=engine)
-    check(options, source, store.blobs)
-    kind: Kind = "fit" if isinstance(options, FitOptions) else "k-selection"
-    text = options.model_dump_json(exclude_unset=True)
+def submit(submission: Submission, store: Store, pool: Pool, settings: Settings) -> str:
+    """Queues the job. Returns its id, which is an earlier job's if this repeats its idempotency key."""
+    job_id, tenant, kind, request, source, key, durable = submission
+    plan = kind.plan(request, source, store.catalog(tenant), settings)
+    lane: Lane = "small" if plan.work <= SMALL_WORK else "large"
     with source.in_file(store.blobs) as filed:
-        fingerprint = key and _fingerprint(kind, request.model_copy(update=engine), filed)
+        fingerprint = key and _fingerprint(submission, filed)
         rows = filed.kept(store.blobs, durably=durable)
-    lane = lane_of(options, source)
-    job = NewJob(job_id, tenant, kind, lane, text, rows, options.dataset_id, previous_id, key, fingerprint)
+
+    job = NewJob(
+        id=job_id,
+        tenant=tenant,
+        kind=kind.name,
+        lane=lane,
+        options=plan.options.model_dump_json(exclude_unset=True),
+        rows=rows,
+        dataset_id=request.dataset_id,
+        previous_model_id=plan.previous_model_id,
+        idempotency_key=key,
+        fingerprint=fingerprint,
+    )
+    pool.keep_head_start(job_id, plan.head_start)
     accepted = None
     try:
         accepted = store.queue.submit(job, durably=durable)
@@ -61,6 +67,8 @@ def submit(submission: Submission, store: Store, settings: Settings) -> tuple[st
         accepted = job_id  # the commit may have landed; if not, the sweep takes the rows
         raise
     finally:
-        if accepted != job_id and not options.dataset_id:
+        if accepted != job_id and not request.dataset_id:
             store.blobs.delete(rows["keys"])
-    return accepted, lane
+
+    pool.wake(lane)
+    return accepted

@@ -36,6 +36,17 @@ class StoppedError(Exception):
     """The call was given up, as its caller wished."""
 
 
+class WorkerSetup(NamedTuple):
+    """How a child process runs."""
+
+    name: str
+    threads: int
+    memory: int  # the bytes that one call may use
+    niceness: int
+    keeps_freed: bool  # whether it holds on to freed memory for its next call
+    warm_up: Callable[[], None]  # must pickle, and import what it needs only when it is called
+
+
 class Reply(NamedTuple):
     kind: Literal["progress", "result", "error"]
     value: Any
@@ -67,18 +78,17 @@ def _die_with_parent() -> None:
     os._exit(1)
 
 
-def _serve(pipe: Connection, role: str, threads: int, memory: int, niceness: int) -> None:
+def _serve(pipe: Connection, setup: WorkerSetup) -> None:
     for signalled in (signal.SIGINT, signal.SIGTERM):  # sent to the whole group, but it is the parent's to act on
         signal.signal(signalled, signal.SIG_IGN)
     threading.Thread(target=_die_with_parent, daemon=True).start()
     logs.configure()
     with loading_for_good():  # imports come last, so that a parent can start children before it loads anything heavy
         from clusterd.core.run import Run
-        from clusterd.operations.warmup import warm_worker
 
-        warm_worker(role)
-    os.nice(niceness)
-    if role != "reader":  # whose memory a worker is about to need
+        setup.warm_up()
+    os.nice(setup.niceness)
+    if setup.keeps_freed:
         keep_freed()
     pipe.send(Reply("result", None))
     while True:
@@ -89,7 +99,7 @@ def _serve(pipe: Connection, role: str, threads: int, memory: int, niceness: int
         except (EOFError, OSError):
             return
         if call is not None:  # None asks to stop, and may come after the call has ended
-            pipe.send(_attempt(call, Run(threads, on_progress=_Reporter(pipe), memory=memory)))
+            pipe.send(_attempt(call, Run(setup.threads, on_progress=_Reporter(pipe), memory=setup.memory)))
         del call
 
 
@@ -108,9 +118,8 @@ def _attempt(call: Callable[["Run"], object], run: "Run") -> Reply:
 class Worker:
     """For one thread at a time. Spawned and never forked, because the parent has threads."""
 
-    def __init__(self, name: str, threads: int, memory: int, niceness: int) -> None:
-        self.name = name
-        self._arguments = (name, threads, memory, niceness)
+    def __init__(self, setup: WorkerSetup) -> None:
+        self._setup = setup
         self._child: tuple[multiprocessing.process.BaseProcess, Connection] | None = None
         self.is_warm = False
 
@@ -120,7 +129,7 @@ class Worker:
             self.kill()
             context = multiprocessing.get_context("spawn")
             ours, theirs = context.Pipe()
-            process = context.Process(target=_serve, args=(theirs, *self._arguments), name=self.name, daemon=True)
+            process = context.Process(target=_serve, args=(theirs, self._setup), name=self._setup.name, daemon=True)
             process.start()
             theirs.close()
             self._child = process, ours

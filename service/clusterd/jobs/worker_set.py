@@ -1,11 +1,12 @@
 """The child processes of one server, apart from the pool so that they can be started before anything else loads."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from joblib import cpu_count
 
-from clusterd.jobs.worker import Worker
+from clusterd.jobs.worker import Worker, WorkerSetup
 from clusterd.settings import Settings
 
 # The parent serves /predict, so its children give way to it, and large jobs to everything.
@@ -31,17 +32,23 @@ class WorkerSet:
     readers: list[Worker]
 
     @classmethod
-    def started(cls, settings: Settings, *, serving: bool) -> "WorkerSet":
+    def started(cls, settings: Settings, warm_up: Callable[[], None], *, serving: bool) -> "WorkerSet":
         cores = cpu_count()  # respects a container's limit
         threads = settings.threads or cores
         for name, value in (ENVIRONMENT | {"POLARS_MAX_THREADS": str(threads)}).items():
             os.environ.setdefault(name, value)
         slots = max(1, cores // 2) if settings.workers is None else settings.workers
+
+        def workers(name: str, count: int, niceness: int, *, keeps_freed: bool = True) -> list[Worker]:
+            setup = WorkerSetup(name, threads, settings.job_bytes, niceness, keeps_freed, warm_up)
+            return [Worker(setup) for _ in range(count)]
+
         worker_set = cls(
             threads,
-            [Worker("small", threads, settings.job_bytes, SMALL_NICENESS) for _ in range(min(slots, 1 + cores // 4))],
-            [Worker("large", threads, settings.job_bytes, LARGE_NICENESS) for _ in range(slots)],
-            [Worker("reader", threads, settings.job_bytes, READER_NICENESS) for _ in range(READERS * serving)],
+            small=workers("small", min(slots, 1 + cores // 4), SMALL_NICENESS),
+            large=workers("large", slots, LARGE_NICENESS),
+            # A reader gives its memory back at once, since a worker is about to need as much.
+            readers=workers("reader", READERS * serving, READER_NICENESS, keeps_freed=False),
         )
         for worker in worker_set.first:
             worker.start()

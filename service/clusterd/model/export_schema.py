@@ -3,23 +3,24 @@
 from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, Field, model_validator
 
-from clusterd.core.algorithms.base import DENSITY, Algorithm
+from clusterd.core.algorithms.registry import ALGORITHMS
 from clusterd.core.anomalies.detector import TAILS
-from clusterd.core.arrays import lengths
+from clusterd.core.arrays import MAX_VALUE, lengths
 from clusterd.core.metrics.distances import SPHERICAL, Metric
+from clusterd.core.options import STRICT, Number
+from clusterd.core.predictors.nearest_prototype import NearestPrototype
 from clusterd.preprocess.encoding import Missing
-from clusterd.tables.rows import MAX_COLUMNS, MAX_VALUE, DecimalMark, name_key
+from clusterd.tables.rows import MAX_COLUMNS, DecimalMark, name_key
 
-Number = Annotated[float, Field(ge=-MAX_VALUE, le=MAX_VALUE)]
 Positive = Annotated[float, Field(gt=0)]
 Id = Annotated[int, Field(ge=0, lt=2**30)]
 Matrix = list[list[Number]]
 
 
 class Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+    model_config = STRICT
 
 
 class PortableFeatures(Strict):
@@ -90,7 +91,7 @@ def _is_shaped(rows: list[list[float]], n: int, d: int) -> bool:
 class PortableModel(Strict):
     """docs/models.md says how these label a row."""
 
-    algorithm: Algorithm
+    algorithm: str
     preparation: PortablePreprocessor
     rule: PortablePredictor
     sizes: list[Annotated[int, Field(ge=0, le=2**53)]]
@@ -141,7 +142,8 @@ class PortableModel(Strict):
 
     def _check_rule(self) -> None:
         prototypes, k, d = self.rule.prototypes, len(self.rule.ids), self._widths[1]
-        needs_prototypes = self.algorithm in (*DENSITY, "spectral")
+        _require(self.algorithm in ALGORITHMS, f"algorithm must be one of {', '.join(ALGORITHMS)}")
+        needs_prototypes = ALGORITHMS[self.algorithm].predictor is NearestPrototype
         _require((prototypes is not None) == needs_prototypes, "prototypes do not fit the algorithm")
         if prototypes is None:
             _require(k, "a model without prototypes needs a centre")

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from functools import cache
 from io import BytesIO
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,13 +13,13 @@ from pydantic import BaseModel
 from clusterd.core.arrays import Floats
 from clusterd.core.run import Run
 from clusterd.errors import InvalidInputError, quoted
-from clusterd.schemas.options import DriftOptions, FileOptions, PredictOptions
+from clusterd.schemas.options import DriftOptions, PredictOptions
 from clusterd.schemas.validation import from_text, validated
 from clusterd.storage.blobs import Blobs
 from clusterd.storage.row_source import RowSource
 from clusterd.tables.readers.form import Form, is_form
 from clusterd.tables.readers.formats import gunzip, read
-from clusterd.tables.readers.upload import Hints
+from clusterd.tables.readers.options import FileOptions, Hints
 from clusterd.tables.rows import Rows, Table, require_finite
 
 Options = TypeVar("Options", bound=FileOptions)
@@ -77,13 +78,18 @@ def _check_matrix(matrix: Floats, options: FileOptions) -> None:
         require_finite(np.where(np.isnan(matrix), 0, matrix))
 
 
+@cache
+def _plain_hints(max_bytes: int) -> Hints:
+    return Hints(max_bytes=max_bytes)
+
+
 def read_body(body: Body, model: type[Options]) -> tuple[Options, Rows | None]:
     content, media_type, pairs = body.opened()
-    values, hints = {}, Hints(body.max_bytes)
+    values, hints = {}, _plain_hints(body.max_bytes)
     if pairs:
         values = options_from(pairs, model)
         of_file = validated(FileOptions, {name: values[name] for name in FileOptions.model_fields if name in values})
-        hints = Hints(body.max_bytes, **vars(of_file))
+        hints = Hints(max_bytes=body.max_bytes, **vars(of_file))
     rows, beside = read(content, media_type, hints)
     if values and (clashes := [name for name in values if beside.get(name, values[name]) != values[name]]):
         raise InvalidInputError(

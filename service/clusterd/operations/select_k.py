@@ -3,46 +3,75 @@
 from typing import cast
 
 from clusterd.core.arrays import Points
-from clusterd.core.fitting import select
 from clusterd.core.run import Run
+from clusterd.core.selection.select import USUAL_K_MAX, select_k
 from clusterd.core.selection.survey import Selection
-from clusterd.operations.planning import resolved, spec_of
+from clusterd.jobs.kinds import JobKind, JobPlan, JobSpec, Outcome
+from clusterd.operations.planning import plan_clustering, prepared_rows, resolved_options
 from clusterd.preprocess.training import PreparedData
 from clusterd.schemas.options import SelectOptions
 from clusterd.schemas.replies import ByMethod, KScores, Recommendation, SelectionDocument, to_json
+from clusterd.settings import Settings
+from clusterd.storage.blobs import Blobs
+from clusterd.storage.catalog import Catalog
 from clusterd.storage.ids import new_id, timestamp
+from clusterd.storage.queries import Record
 from clusterd.storage.results import NewSelection
-
-
-def selection_document(
-    options: SelectOptions, training: PreparedData, selection: Selection, n: int
-) -> SelectionDocument:
-    scores = [{key: getattr(row, key) for key in KScores.__annotations__} for row in selection.scores]
-    return SelectionDocument(
-        id=new_id("selection"),
-        name=options.name,
-        created_at=timestamp(),
-        **recommendation(selection),
-        by_method=cast("ByMethod", selection.verdict.by_method),
-        scores=cast("list[KScores]", scores),
-        n_rows=n,
-        sampled_rows=selection.sampled_rows,
-        silhouette_rows=selection.silhouette_rows,
-        features=training.preprocessor.names,
-        ignored=training.ignored,
-        options=resolved(options, training, k_max=selection.scores[-1].k),
-        warnings=training.notices,
-    )
+from clusterd.storage.row_source import RowSource
 
 
 def recommendation(selection: Selection) -> Recommendation:
+    """Returns the verdict as a caller sees it."""
     verdict = selection.verdict
     return Recommendation(
         recommended_k=verdict.k, structure=verdict.structure, reason=verdict.reason, alternatives=verdict.alternatives
     )
 
 
-def recommend_k(options: SelectOptions, training: PreparedData, points: Points, n_rows: int, run: Run) -> NewSelection:
-    selection = select(points, spec_of(options, training, run), options.k_min, options.k_max, run.stage(0.02, 1))
-    document = selection_document(options, training, selection, n_rows)
+def recommend_k(options: SelectOptions, data: PreparedData, points: Points, n_rows: int, run: Run) -> NewSelection:
+    """Sweeps k over `points`, which are the prepared rows or a weighted summary of all `n_rows`."""
+    sweep = run.stage(0.02, 1).within(options.time_limit)
+    selection = select_k(points, options.estimator, options.k_min, options.k_max, sweep, data.measured())
+
+    scores = [{key: getattr(row, key) for key in KScores.__annotations__} for row in selection.scores]
+    resolved = resolved_options(options, data, k_max=selection.scores[-1].k)
+    resolved.pop("history", None)
+    document = SelectionDocument(
+        id=new_id("selection"),
+        name=options.name,
+        created_at=timestamp(),
+        **recommendation(selection),
+        by_method=cast("ByMethod", selection.verdict.by_method),
+        scores=cast("list[KScores]", scores),
+        n_rows=n_rows,
+        sampled_rows=selection.sampled_rows,
+        silhouette_rows=selection.silhouette_rows,
+        features=data.preprocessor.names,
+        ignored=data.ignored,
+        options=resolved,
+        warnings=data.notices,
+    )
     return NewSelection(document["id"], to_json(document))
+
+
+def _plan(options: SelectOptions, source: RowSource, catalog: Catalog, settings: Settings) -> JobPlan[SelectOptions]:
+    ks = range(options.k_min, (options.k_max or max(USUAL_K_MAX, options.k_min)) + 1)
+    return plan_clustering(options, source, catalog.blobs, settings, ks, "k_min")
+
+
+def _run(options: SelectOptions, spec: JobSpec, blobs: Blobs, run: Run) -> NewSelection:
+    if options.engine == "dask":
+        from clusterd.jobs.dask.kmeans import DaskKMeans  # Dask is optional
+
+        with DaskKMeans.connected(spec, options, blobs, run) as engine:
+            return recommend_k(options, engine.data, engine.summary(), engine.n, run)
+
+    rows, data = prepared_rows(options, spec, blobs, run)
+    return recommend_k(options, data, data.points, len(rows), run)
+
+
+def _read(catalog: Catalog, job: Record) -> Outcome:
+    return Outcome(job.result_id, catalog.selection_document(job.result_id))
+
+
+SELECT_K = JobKind("k-selection", "/k-selection", SelectOptions, plan=_plan, run=_run, read=_read)

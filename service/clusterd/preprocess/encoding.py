@@ -11,13 +11,13 @@ from typing import Literal, NamedTuple
 import numpy as np
 import polars as pl
 
-from clusterd.core.arrays import Doubles, Floats, Indices, Mask
+from clusterd.core.arrays import MAX_VALUE, Doubles, Floats, Indices, Mask
 from clusterd.core.run import Run
 from clusterd.errors import InvalidInputError, Notice, listed, notice, quoted
 from clusterd.tables.cells import is_number, to_numbers, without
 from clusterd.tables.column_types import MISSING_LEVEL, as_text, count_levels, distinct_cells, level_keys
 from clusterd.tables.flags import FLAGS, flags_among, text_as_numbers
-from clusterd.tables.rows import MAX_VALUE, Decimal, Table, bad_number, name_key, place
+from clusterd.tables.rows import Decimal, Table, bad_number, name_key, place
 
 Missing = Literal["impute", "drop", "error"]
 

@@ -197,10 +197,10 @@ def _row_identifier(frame: pl.DataFrame, verdicts: Mapping[str, Verdict]) -> str
     return next((name for name in names if frame[name].n_unique() >= NEARLY_ALL * frame.height), None)
 
 
-def choose_features(table: Table, recipe: PreprocessOptions, weights: Floats, run: Run) -> Choice:
-    """The recipe's features are used whatever they hold. Its markers, even none, replace the search for codes."""
-    frame, named, markers, run = table.frame, recipe.features, recipe.markers, run.for_rows(len(table))
-    reasons = dict(recipe.roles)
+def choose_features(table: Table, options: PreprocessOptions, weights: Floats, run: Run) -> Choice:
+    """The options's features are used whatever they hold. Its markers, even none, replace the search for codes."""
+    frame, named, markers, run = table.frame, options.features, options.markers, run.for_rows(len(table))
+    reasons = dict(options.roles)
     others = [column for column in frame if column.name not in reasons]
     first = frame.columns[0]
     judged = run.map(lambda column: judge(column, is_first=column.name == first), others)
@@ -214,7 +214,7 @@ def choose_features(table: Table, recipe: PreprocessOptions, weights: Floats, ru
     names = [name for name, kind in used.items() if kind == "number"]
     cells = run.map(lambda name: read_numbers(frame[name], markers, table.decimal, fitting=True), names)
     numbers = dict(zip(names, cells, strict=True))
-    if recipe.missing_values is None:
+    if options.missing_values is None:
         codes = find_codes(numbers, run)
         notices += _code_notices(numbers, codes)
     else:

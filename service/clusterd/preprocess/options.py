@@ -1,40 +1,50 @@
 """The caller's wishes for preparing rows, and the defaults that the rows then settle."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Annotated, Literal, Self
 
-from clusterd.core.metrics.distances import SPHERICAL, Metric
+from pydantic import Field
+
+from clusterd.core.metrics.distances import SPHERICAL
+from clusterd.core.options import DistanceOptions, Number
 from clusterd.errors import InvalidInputError, quoted
 from clusterd.preprocess.encoding import Missing
 from clusterd.preprocess.geometry import coordinate_columns
 from clusterd.preprocess.scaling import Scale
 from clusterd.tables.names import find_column
-from clusterd.tables.rows import DecimalMark, name_key
+from clusterd.tables.readers.options import FileOptions
+from clusterd.tables.rows import name_key
 
 ROLES = {"id_column": "identifier", "weight_column": "weights", "truth_column": "truth"}
 
 
-@dataclass(frozen=True)
-class PreprocessOptions:
-    """The caller's wishes. None leaves a choice to the data."""
+Weight = Annotated[float, Field(gt=0, le=1e12)]
 
-    scale: Scale | Literal["auto"] = "auto"
-    metric: Metric = "euclidean"
-    eps: float | None = None  # a distance in the caller's units, which scaling would change
-    features: Sequence[str] | None = None
+
+class PreprocessOptions(DistanceOptions, FileOptions):
+    """How to make a matrix of the rows. A request inherits these. None leaves a choice to the rows."""
+
+    scale: Literal["auto"] | Scale = Field("auto", description="auto: standard for a table, none for a matrix.")
+    features: Annotated[list[str], Field(min_length=1)] | None = Field(
+        None, description="The columns to cluster; else chosen from the table."
+    )
     id_column: str | None = None
+    log_columns: list[str] = Field([], description="Replaced by sign(x) log(1 + |x|) before scaling.")
+    feature_weights: dict[str, Weight] | list[Weight] = Field(
+        {}, description="Each multiplies a feature's squared distance."
+    )
+    missing: Missing | None = Field(None, description="impute for a table, error for a matrix.")
+    missing_values: list[str | Number] | None = Field(
+        None, description="Markers of a missing cell; replaces their detection."
+    )
+    weights: list[Number] | None = Field(None, description="One a row; 3 counts as three copies.")
     weight_column: str | None = None
+    truth: list[str | int | float | bool | None] | None = Field(
+        None, description="Each row's known class; adds `evaluation`."
+    )
     truth_column: str | None = None
-    log_columns: Sequence[str] = ()
-    feature_weights: Mapping[str, float] | Sequence[float] = field(default_factory=dict)
-    missing: Missing | None = None
-    missing_values: Sequence[str | float] | None = None
-    decimal: DecimalMark | None = None
-    weights: Sequence[float] | None = None
-    truth: Sequence[str | float | bool | None] | None = None
 
-    def resolved(self, columns: Sequence[str]) -> "PreprocessOptions":
+    def resolved(self, columns: Sequence[str]) -> Self:
         """With columns named as the rows name them; an error if one is absent or has two roles."""
         single = {
             option: find_column(name, columns, option)
@@ -53,7 +63,7 @@ class PreprocessOptions:
         if isinstance(weighed, Mapping):
             weighed = {find_column(name, columns, "feature_weights"): weight for name, weight in weighed.items()}
         logs = [find_column(name, columns, "log_columns") for name in self.log_columns]
-        return replace(self, features=features, log_columns=logs, feature_weights=weighed, **single)  # type: ignore[arg-type]
+        return self.model_copy(update={"features": features, "log_columns": logs, "feature_weights": weighed, **single})
 
     @property
     def roles(self) -> dict[str, str]:
@@ -79,13 +89,17 @@ class PreprocessOptions:
             return "error"
         return "drop" if self.metric == "haversine" else "impute"  # a median place is nowhere
 
-    def for_columns(self, columns: Sequence[str], *, named: bool) -> "PreprocessOptions":
+    def for_columns(self, columns: Sequence[str], *, named: bool) -> Self:
         """Resolved, and with what need not be left to the cells: all of a matrix is features, and none is a code."""
-        recipe = self.resolved(columns)
-        roles = recipe.roles
-        features = recipe.features or [name for name in columns if name not in roles]
-        if recipe.metric == "haversine":
-            recipe = replace(recipe, features=coordinate_columns(features, by_name=named and not recipe.features))
+        options = self.resolved(columns)
+        roles = options.roles
+        features = options.features or [name for name in columns if name not in roles]
+        if options.metric == "haversine":
+            options = options.model_copy(
+                update={"features": coordinate_columns(features, by_name=named and not options.features)}
+            )
         if named:
-            return recipe
-        return replace(recipe, features=recipe.features or features, missing_values=recipe.missing_values or [])
+            return options
+        return options.model_copy(
+            update={"features": options.features or features, "missing_values": options.missing_values or []}
+        )

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from clusterd.core.algorithms.base import Measured
 from clusterd.core.arrays import Doubles, Floats, Indices, Mask, Points
 from clusterd.core.metrics.distances import SPHERICAL
 from clusterd.core.run import Run
+from clusterd.core.selection.measured import Measured
 from clusterd.errors import InvalidInputError, Notice, notice, quoted
 from clusterd.preprocess.encoding import Encoded, Feature, Missing, encode, read_numbers
 from clusterd.preprocess.features import Choice, Ignored, choose_features
@@ -90,28 +90,28 @@ def check_weights(weights: Doubles, name: str) -> None:
         raise InvalidInputError("invalid_weights", "The weights sum to zero. Give at least one row a positive weight.")
 
 
-def _weights(rows: Rows, recipe: PreprocessOptions) -> Doubles:
-    if recipe.weight_column:
+def _weights(rows: Rows, options: PreprocessOptions) -> Doubles:
+    if options.weight_column:
         table = as_table(rows)
-        weights = read_numbers(table.frame[recipe.weight_column], (), table.decimal)
-    elif recipe.weights is not None:
-        weights = np.array(recipe.weights, np.float64)
+        weights = read_numbers(table.frame[options.weight_column], (), table.decimal)
+    elif options.weights is not None:
+        weights = np.array(options.weights, np.float64)
     else:
         return np.empty(0)
-    check_weights(weights, recipe.weight_column or "weights")
+    check_weights(weights, options.weight_column or "weights")
     return weights
 
 
-def _truth(rows: Rows, recipe: PreprocessOptions) -> pl.Series | None:
-    if recipe.truth_column:
-        return as_table(rows).frame[recipe.truth_column]
-    return None if recipe.truth is None else pl.Series(recipe.truth, strict=False)
+def _truth(rows: Rows, options: PreprocessOptions) -> pl.Series | None:
+    if options.truth_column:
+        return as_table(rows).frame[options.truth_column]
+    return None if options.truth is None else pl.Series(options.truth, strict=False)
 
 
-def _feature_weights(features: Sequence[Feature], recipe: PreprocessOptions) -> Doubles:
+def _feature_weights(features: Sequence[Feature], options: PreprocessOptions) -> Doubles:
     """A weight multiplies a feature's part of the squared distance."""
     names = [feature.name for feature in features]
-    asked = recipe.feature_weights
+    asked = options.feature_weights
     if not isinstance(asked, Mapping):
         if len(asked) != len(names):
             raise InvalidInputError(
@@ -130,14 +130,14 @@ def _feature_weights(features: Sequence[Feature], recipe: PreprocessOptions) -> 
     return np.repeat(np.sqrt([asked.get(name, 1.0) for name in names]), [feature.width for feature in features])
 
 
-def _logged(features: Sequence[Feature], recipe: PreprocessOptions) -> Mask:
+def _logged(features: Sequence[Feature], options: PreprocessOptions) -> Mask:
     numbers = {feature.name for feature in features if not feature.levels}
-    if unusable := [name for name in recipe.log_columns if name not in numbers]:
+    if unusable := [name for name in options.log_columns if name not in numbers]:
         raise InvalidInputError(
             "invalid_option", f"log_columns names {quoted(unusable[0])}, which is not a number feature.", "log_columns"
         )
     return np.repeat(
-        [feature.name in recipe.log_columns for feature in features], [feature.width for feature in features]
+        [feature.name in options.log_columns for feature in features], [feature.width for feature in features]
     )
 
 
@@ -174,19 +174,19 @@ def _dominance(preprocessor: Preprocessor, points: Points) -> list[Notice]:
 
 
 def _encode(
-    rows: Rows, recipe: PreprocessOptions, weights: Floats, missing: Missing, run: Run
+    rows: Rows, options: PreprocessOptions, weights: Floats, missing: Missing, run: Run
 ) -> tuple[Choice, Encoded]:
     names = column_names(rows)
-    if not isinstance(rows, Table) and recipe.features == names and missing == "error" and not recipe.missing_values:
+    if not isinstance(rows, Table) and options.features == names and missing == "error" and not options.missing_values:
         if has_gaps(rows):  # reading lets a refit's gaps pass, since its previous model may impute them
             require_finite(as_columns(rows))
         return Choice([Feature(name) for name in names], [], None, []), Encoded(as_columns(rows))
     table = as_table(rows)
-    choice = choose_features(table, recipe, weights, run)
-    if recipe.metric == "haversine" and any(feature.levels for feature in choice.features):
+    choice = choose_features(table, options, weights, run)
+    if options.metric == "haversine" and any(feature.levels for feature in choice.features):
         raise InvalidInputError("invalid_coordinate", "Latitude and longitude must be numbers, in decimal degrees.")
     table = replace(table, notices=(*table.notices, *choice.notices))
-    return choice, encode(table, choice.features, recipe.markers, missing, run, fitting=True)
+    return choice, encode(table, choice.features, options.markers, missing, run, fitting=True)
 
 
 def _scaled(
@@ -210,20 +210,20 @@ def _no_rows_left(missing: Missing) -> InvalidInputError:
 
 
 def prepare_training(
-    rows: Rows, recipe: PreprocessOptions, run: Run, moments_of: MomentsOf | None = None
+    rows: Rows, options: PreprocessOptions, run: Run, moments_of: MomentsOf | None = None
 ) -> PreparedData:
     """With `moments_of`, the rows are a sample, and that function measures the whole."""
     named, columns, decimal, headers = isinstance(rows, Table), column_names(rows), None, {}
     if isinstance(rows, Table):
         headers = {name: header for header in columns if (name := tidy_name(header)) != header}
         frame = rows.frame.rename(tidy_name) if headers else rows.frame
-        columns, decimal = frame.columns, settled(recipe.decimal, rows.decimal)
+        columns, decimal = frame.columns, settled(options.decimal, rows.decimal)
         rows = replace(rows, frame=frame, decimal=decimal)
-    scale, missing = recipe.scale_for(named=named), recipe.missing_for(named=named)
-    recipe = recipe.for_columns(columns, named=named)
+    scale, missing = options.scale_for(named=named), options.missing_for(named=named)
+    options = options.for_columns(columns, named=named)
 
-    weights, truth = _weights(rows, recipe), _truth(rows, recipe)
-    choice, (matrix, kept, notices, filled) = _encode(rows, recipe, weights, missing, run)
+    weights, truth = _weights(rows, options), _truth(rows, options)
+    choice, (matrix, kept, notices, filled) = _encode(rows, options, weights, missing, run)
     if kept is not None:
         weights = weights[kept] if len(weights) else weights
         truth = None if truth is None else truth[kept]
@@ -232,21 +232,21 @@ def prepare_training(
 
     unscaled = Preprocessor(
         features=[replace(f, header=headers[f.name]) if f.name in headers else f for f in choice.features],
-        scaling=Scaling.identity(matrix.shape[1])._replace(logged=_logged(choice.features, recipe)),
+        scaling=Scaling.identity(matrix.shape[1])._replace(logged=_logged(choice.features, options)),
         named=named,
         n_columns=len(columns),
         precision=matrix.dtype.name,
         missing=missing,
-        markers=recipe.markers,
+        markers=options.markers,
         decimal=None if decimal == "unclear" else decimal,
-        id_column=recipe.id_column or choice.identifier,
-        metric=recipe.metric,
+        id_column=options.id_column or choice.identifier,
+        metric=options.metric,
     )
     preprocessor = _scaled(unscaled, Points.of(matrix, weights), scale, moments_of, run)
-    preprocessor.scaling.factors[:] *= _feature_weights(choice.features, recipe)
+    preprocessor.scaling.factors[:] *= _feature_weights(choice.features, options)
     is_ours = isinstance(rows, Table) or not np.may_share_memory(matrix, rows)
     points = Points.of(preprocessor.transform(matrix, run, kept, in_place=is_ours), weights)
-    if scale == "none" and not recipe.feature_weights and recipe.metric not in SPHERICAL:
+    if scale == "none" and not options.feature_weights and options.metric not in SPHERICAL:
         notices = [*notices, *_dominance(preprocessor, points)]
     ids = row_ids(as_table(rows).frame[preprocessor.id_column]) if preprocessor.id_column else None
-    return PreparedData(preprocessor, scale, points, kept, ids, truth, choice.ignored, list(notices), filled)
+    return PreparedData(preprocessor, scale, points, kept, ids, truth, choice.ignored, list(notices), dict(filled))

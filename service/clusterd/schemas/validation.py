@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
 from clusterd.errors import InvalidInputError, quoted
-from clusterd.schemas.options import FileOptions
+from clusterd.tables.readers.options import FileOptions
 
 Options = TypeVar("Options", bound=BaseModel)
 

@@ -5,10 +5,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
 
 from clusterd.errors import InternalError
-from clusterd.settings import Settings
 from clusterd.storage.ids import new_id
 
 
@@ -91,13 +89,3 @@ class Blobs:
     def delete_drafts_before(self, moment: float) -> None:
         for path in _files_before(self.drafts, moment):
             path.unlink(missing_ok=True)
-
-
-def blobs_of(settings: Settings, prefix: str) -> Blobs:
-    folder, url = settings.data_dir.absolute(), settings.blob_url
-    if url and url.startswith("s3://"):
-        from clusterd.storage.s3 import S3Blobs
-
-        return S3Blobs(url, folder / "drafts", prefix)
-    folder = Path(unquote(urlsplit(url).path)) if url else folder
-    return Blobs(str(folder / "blobs"), folder / "drafts", prefix)

@@ -24,7 +24,6 @@ from clusterd.storage.row_files import StoredRows
 from clusterd.storage.schema import datasets, jobs
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
-Kind = Literal["fit", "k-selection"]
 Lane = Literal["small", "large"]
 
 UNFINISHED: tuple[Status, ...] = ("queued", "running")
@@ -39,7 +38,7 @@ CRASHED = InternalError(
 class NewJob(NamedTuple):
     id: str
     tenant: str
-    kind: Kind
+    kind: str
     lane: Lane
     options: str
     rows: StoredRows
@@ -53,7 +52,7 @@ class Claim(NamedTuple):
     id: str
     attempt: int
     tenant: str
-    kind: Kind
+    kind: str
     options: str
     rows: StoredRows
     owns_rows: bool

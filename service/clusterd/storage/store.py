@@ -7,12 +7,14 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 import sqlalchemy as sa
 
 from clusterd.errors import ClusterdError, InternalError, InvalidInputError, NotFoundError, UnavailableError
 from clusterd.settings import Settings
-from clusterd.storage.blobs import Blobs, DamagedFileError, blobs_of
+from clusterd.storage.blobs import Blobs, DamagedFileError
 from clusterd.storage.catalog import ARTIFACT_COLUMNS, Catalog, keys_of
 from clusterd.storage.checksums import checksum_of
 from clusterd.storage.database import Database
@@ -90,6 +92,17 @@ class Store:
         old = {key for key in self.blobs.keys_before(now - orphan_seconds) if key.startswith(self.blobs.prefix)}
         self.blobs.delete(old - self.named_keys())
         self.database.forget_deleted()
+
+
+def blobs_of(settings: Settings, prefix: str) -> Blobs:
+    """Returns the file store that the settings name."""
+    folder, url = settings.data_dir.absolute(), settings.blob_url
+    if url and url.startswith("s3://"):
+        from clusterd.storage.s3 import S3Blobs  # its library is optional
+
+        return S3Blobs(url, folder / "drafts", prefix)
+    folder = Path(unquote(urlsplit(url).path)) if url else folder
+    return Blobs(str(folder / "blobs"), folder / "drafts", prefix)
 
 
 @contextmanager

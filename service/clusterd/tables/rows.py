@@ -11,12 +11,10 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from clusterd.core.arrays import Floats, Indices
+from clusterd.core.arrays import MAX_VALUE, Floats, Indices
 from clusterd.errors import InvalidInputError, Notice, quoted
 
 MAX_COLUMNS = 65_536
-# Squares of larger values, summed over the rows, would overflow.
-MAX_VALUE = 1e150
 FEW_CELLS = 256  # Python checks these quicker than NumPy can start to
 MAX_SINGLE = float(np.finfo(np.float32).max)
 # The column of row names that R, pandas and JSON's `index` supply without a name.

@@ -12,8 +12,9 @@ from clusterd.api.openapi import takes_json
 from clusterd.api.problems import declared
 from clusterd.api.replies import Cursor, Limit, Page, json_reply
 from clusterd.api.services import Owned, services_of
+from clusterd.core.options import STRICT
 from clusterd.errors import InvalidInputError
-from clusterd.schemas.options import STRICT, Name
+from clusterd.schemas.options import Name
 from clusterd.storage.queries import Record
 
 router = APIRouter(prefix="/aliases", tags=["aliases"])

@@ -14,11 +14,12 @@ from clusterd.api.rows import THREAD_CELLS, rows_from
 from clusterd.api.services import Owned, Services, services_of
 from clusterd.errors import Notice, UnavailableError
 from clusterd.operations.datasets import joined, store_part
-from clusterd.schemas.options import DatasetOptions, FileOptions
+from clusterd.schemas.options import DatasetOptions
 from clusterd.storage.queries import Record
 from clusterd.storage.row_files import StoredRows
 from clusterd.storage.row_source import RowSource
 from clusterd.tables.description import Column, merge
+from clusterd.tables.readers.options import FileOptions
 
 router = APIRouter(prefix="/datasets", tags=["datasets"])
 

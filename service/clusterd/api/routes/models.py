@@ -14,6 +14,7 @@ from clusterd.api.problems import declared
 from clusterd.api.replies import Cursor, Limit, Page, file_reply, json_reply
 from clusterd.api.services import Owned, services_of, tenant_of
 from clusterd.api.waiting import run_job
+from clusterd.operations.fit import FIT
 from clusterd.operations.labels import count_rows, label_frames, labels_page
 from clusterd.operations.predict import json_labels
 from clusterd.operations.rename import renamed
@@ -46,11 +47,11 @@ class LabelsPage(TypedDict):
 )
 async def fit(request: Request) -> Response:
     """Fit a model to rows, or to a dataset."""
-    done = await run_job(request, FitOptions)
-    if isinstance(done, Response):
-        return done
-    labels = b"" if done.labels is None else b',"labels":' + to_json(json_labels(done.labels))
-    return json_reply(b"%b%b}" % (done.document[:-1], labels), 201, {"Location": f"/models/{done.id}"})
+    outcome = await run_job(request, FIT)
+    if isinstance(outcome, Response):
+        return outcome
+    labels = b"" if outcome.labels is None else b',"labels":' + to_json(json_labels(outcome.labels))
+    return json_reply(b"%b%b}" % (outcome.document[:-1], labels), 201, {"Location": f"/models/{outcome.id}"})
 
 
 @router.get("", response_model=Page[ModelSummary])

@@ -11,6 +11,7 @@ from clusterd.api.replies import ImageFormat, image_reply, json_reply
 from clusterd.api.services import Owned, services_of
 from clusterd.api.waiting import run_job
 from clusterd.operations.insight import curves_of
+from clusterd.operations.select_k import SELECT_K
 from clusterd.schemas.options import SelectOptions
 from clusterd.schemas.replies import SelectionDocument
 
@@ -22,10 +23,10 @@ router = APIRouter(prefix="/k-selection", tags=["k-selection"])
 )
 async def select_k(request: Request) -> Response:
     """Sweep k, recommend one, and say how much structure there is."""
-    done = await run_job(request, SelectOptions)
-    if isinstance(done, Response):
-        return done
-    return json_reply(done.document, headers={"Content-Location": f"/k-selection/{done.id}"})
+    outcome = await run_job(request, SELECT_K)
+    if isinstance(outcome, Response):
+        return outcome
+    return json_reply(outcome.document, headers={"Content-Location": f"/k-selection/{outcome.id}"})
 
 
 @router.get("/{selection_id}", response_model=SelectionDocument, responses=declared(404))

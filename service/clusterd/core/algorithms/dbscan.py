@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from clusterd.core.algorithms.base import FitResult, Spec
+from clusterd.core.algorithms.base import ALL_METRICS, Algorithm, FitResult
 from clusterd.core.arrays import Doubles, Indices, Labels, Points
 from clusterd.core.duplicates import distinct_rows
 from clusterd.core.metrics.distances import from_chord, to_chord
 from clusterd.core.neighbours import Neighbours
+from clusterd.core.options import AlgorithmOptions
 from clusterd.core.predictors.nearest_prototype import NearestPrototype, Prototypes
 from clusterd.core.resolution import SLACK, Grid, Spread, repetitions, spread_if_coarse
 from clusterd.core.run import Run
@@ -84,39 +85,43 @@ def _default_radius(points: Points, tree: Neighbours, min_samples: int, rng: np.
     return factor * _knee_radius(points, tree, min_samples, rng, run)
 
 
-def _defaults(points: Points, tree: Neighbours, spec: Spec, rng: np.random.Generator, run: Run) -> tuple[float, int]:
+def _defaults(
+    points: Points, tree: Neighbours, options: AlgorithmOptions, rng: np.random.Generator, run: Run
+) -> tuple[float, int]:
     """Chooses eps, and min_samples unless that is given. A repeated table is judged by one copy of it."""
     times = 1
-    if not spec.min_samples and not tree.nearest(points.rows[:FIRST_ROWS], 2, run)[1].any():
+    if not options.min_samples and not tree.nearest(points.rows[:FIRST_ROWS], 2, run)[1].any():
         distinct = distinct_rows(points.rows)[0]
-        if (times := repetitions(distinct, Grid.of(distinct, spec.metric))) > 1:
+        if (times := repetitions(distinct, Grid.of(distinct, options.metric))) > 1:
             points, tree = Points.of(distinct.rows), Neighbours(distinct.rows, tree.manhattan, run=run)
 
-    min_samples = spec.min_samples or default_min_samples(points)
+    min_samples = options.min_samples or default_min_samples(points)
     radius = _default_radius(points, tree, min_samples, rng, run)
-    return float(from_chord(np.array(radius), spec.metric)), times * min_samples
+    return float(from_chord(np.array(radius), options.metric)), times * min_samples
 
 
-def _fit(points: Points, tree: Neighbours, spec: Spec, rng: np.random.Generator, run: Run) -> FitResult:
-    if spec.eps is None:
-        eps, min_samples = _defaults(points, tree, spec, rng, run)
+def _fit(points: Points, tree: Neighbours, options: AlgorithmOptions, rng: np.random.Generator, run: Run) -> FitResult:
+    if options.eps is None:
+        eps, min_samples = _defaults(points, tree, options, rng, run)
     else:
-        eps, min_samples = spec.eps, spec.min_samples or default_min_samples(points)
-    radius = to_chord(eps, spec.metric)
+        eps, min_samples = options.eps, options.min_samples or default_min_samples(points)
+    radius = to_chord(eps, options.metric)
     labels, cores = _label(points, tree, radius, min_samples, run)
     prototypes = Prototypes(points.rows[cores].astype(np.float64), labels[cores], np.full(len(cores), radius))
     return FitResult(
         labels,
-        NearestPrototype.of(prototypes, points, labels, spec.metric, run),
+        NearestPrototype.of(prototypes, points, labels, options.metric, run),
         choices={"eps": eps, "min_samples": min_samples},
     )
 
 
-def _fit_spread(points: Points, spread: Spread, spec: Spec, rng: np.random.Generator, run: Run) -> FitResult:
+def _fit_spread(
+    points: Points, spread: Spread, options: AlgorithmOptions, rng: np.random.Generator, run: Run
+) -> FitResult:
     """Fits rounded rows as spread over their cells. Each cell then stands for new rows that are nearest to it."""
-    tree = Neighbours(spread.points.rows, spec.metric == "manhattan", run=run)
-    min_samples = spec.min_samples or default_min_samples(points)
-    if not spec.min_samples:
+    tree = Neighbours(spread.points.rows, options.metric == "manhattan", run=run)
+    min_samples = options.min_samples or default_min_samples(points)
+    if not options.min_samples:
         # Density is judged over more of a step, and so by more rows, lest chance in one cell make a cluster.
         knee = _knee_radius(spread.points, tree, min_samples, rng, run)
         growth = (spread.grid.steps().min() / knee) ** 2
@@ -127,17 +132,27 @@ def _fit_spread(points: Points, spread: Spread, spec: Spec, rng: np.random.Gener
 
     cells = np.empty((len(labels), points.d))
     cells[spread.places] = points.rows
-    order, reach = Neighbours(cells, run=run).order, max(radius, spread.grid.diagonal(spec.metric))
+    order, reach = Neighbours(cells, run=run).order, max(radius, spread.grid.diagonal(options.metric))
     prototypes = Prototypes(cells[order], labels[order], np.full(len(cells), reach))
-    choices = {"eps": float(from_chord(np.array(radius), spec.metric)), "min_samples": min_samples}
+    choices = {"eps": float(from_chord(np.array(radius), options.metric)), "min_samples": min_samples}
     labels = labels[spread.places]
-    return FitResult(labels, NearestPrototype.of(prototypes, points, labels, spec.metric, run), choices=choices)
+    return FitResult(labels, NearestPrototype.of(prototypes, points, labels, options.metric, run), choices=choices)
 
 
-def dbscan(points: Points, spec: Spec, rng: np.random.Generator, run: Run) -> FitResult:
+def dbscan(points: Points, options: AlgorithmOptions, rng: np.random.Generator, run: Run) -> FitResult:
     """A given eps means a distance between the rows as they are. Without one, rounding must not make clusters."""
-    tree = Neighbours(points.rows, spec.metric == "manhattan", run=run)
-    neighbours = min(spec.min_samples or default_min_samples(points), MOST_CURVE_NEIGHBOURS)
-    if spec.eps is None and (spread := spread_if_coarse(points, max(2, neighbours), spec.metric, run, tree)):
-        return _fit_spread(points, spread, spec, rng, run)
-    return _fit(points, tree, spec, rng, run)
+    tree = Neighbours(points.rows, options.metric == "manhattan", run=run)
+    neighbours = min(options.min_samples or default_min_samples(points), MOST_CURVE_NEIGHBOURS)
+    if options.eps is None and (spread := spread_if_coarse(points, max(2, neighbours), options.metric, run, tree)):
+        return _fit_spread(points, spread, options, rng, run)
+    return _fit(points, tree, options, rng, run)
+
+
+DBSCAN = Algorithm(
+    name="dbscan",
+    fit=dbscan,
+    options=frozenset({"weights", "eps", "min_samples"}),
+    metrics=ALL_METRICS,
+    predictor=NearestPrototype,
+    noise_remedy="Raise eps, lower min_samples, or use kmeans.",
+)

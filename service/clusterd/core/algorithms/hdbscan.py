@@ -4,12 +4,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from clusterd.core.algorithms.base import FitResult, Spec
+from clusterd.core.algorithms.base import ALL_METRICS, Algorithm, FitResult
 from clusterd.core.arrays import Doubles, Labels, Points
 from clusterd.core.duplicates import distinct_rows
 from clusterd.core.hierarchy import TIE, single_linkage, stable_clusters
 from clusterd.core.metrics.distances import Metric
 from clusterd.core.neighbours import Neighbours
+from clusterd.core.options import AlgorithmOptions
 from clusterd.core.predictors.nearest_prototype import NearestPrototype, Prototypes
 from clusterd.core.resolution import Grid, repetitions
 from clusterd.core.run import Run
@@ -98,26 +99,36 @@ def _fit(
     return Prototypes(density.points.rows.astype(np.float64), owners, _widest(owners, reaches)), owners[ranks]
 
 
-def hdbscan(points: Points, spec: Spec, rng: np.random.Generator, run: Run) -> FitResult:
+def hdbscan(points: Points, options: AlgorithmOptions, rng: np.random.Generator, run: Run) -> FitResult:
     """A new row takes its nearest row's label, if it is within the widest core distance of that row's cluster."""
-    if points.n < (needed := max(2, spec.min_samples or min(spec.min_cluster_size or 2, MOST_SAMPLES))):
+    if points.n < (needed := max(2, options.min_samples or min(options.min_cluster_size or 2, MOST_SAMPLES))):
         detail = f"hdbscan needs at least {needed} rows here, and has {points.n}. Lower min_samples."
         raise InvalidInputError("invalid_option", detail)
 
     n = min(points.n, next((rows for d, rows in MOST_ROWS.items() if points.d <= d), MOST_WIDE_ROWS))
     drawn = points.rows if n == points.n else points.rows[np.sort(rng.choice(points.n, n, replace=False))]
     distinct, places = distinct_rows(drawn)
-    grid = Grid.of(distinct, spec.metric)
+    grid = Grid.of(distinct, options.metric)
 
     times = repetitions(distinct, grid)
     fewest = max(2, min(times * FEWEST_PER_CLUSTER, points.n // 3))
-    size = spec.min_cluster_size or max(fewest, int(SHARE_PER_CLUSTER * points.n))
-    min_samples = spec.min_samples or min(size, times * MOST_SAMPLES)
+    size = options.min_cluster_size or max(fewest, int(SHARE_PER_CLUSTER * points.n))
+    min_samples = options.min_samples or min(size, times * MOST_SAMPLES)
     choices = {"min_cluster_size": size, "min_samples": min_samples}
 
     run.require(32 * n * min_samples / times)
-    prototypes, labels = _fit(distinct, grid, max(2, round(size * n / points.n)), min_samples, spec.metric, run)
+    prototypes, labels = _fit(distinct, grid, max(2, round(size * n / points.n)), min_samples, options.metric, run)
     is_whole = n == points.n
-    labels = labels[places] if is_whole else prototypes.label(points.rows, prototypes.tree(spec.metric), run)[0]
-    predictor = NearestPrototype.of(prototypes, points, labels, spec.metric, run)
+    labels = labels[places] if is_whole else prototypes.label(points.rows, prototypes.tree(options.metric), run)[0]
+    predictor = NearestPrototype.of(prototypes, points, labels, options.metric, run)
     return FitResult(labels, predictor, choices=choices, fitted_rows=None if is_whole else n)
+
+
+HDBSCAN = Algorithm(
+    name="hdbscan",
+    fit=hdbscan,
+    options=frozenset({"min_samples", "min_cluster_size"}),
+    metrics=ALL_METRICS,
+    predictor=NearestPrototype,
+    noise_remedy="Lower min_cluster_size or min_samples, or use kmeans.",
+)

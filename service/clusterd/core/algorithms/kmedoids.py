@@ -6,7 +6,7 @@ most central rows of each cluster, judged on all rows or as many as the table ho
 
 import numpy as np
 
-from clusterd.core.algorithms.base import FitResult, Spec
+from clusterd.core.algorithms.base import ALL_METRICS, Algorithm, FitResult
 from clusterd.core.arrays import Doubles, Floats, Indices, Points
 from clusterd.core.assignment import tally
 from clusterd.core.coreset import CoresetSampler
@@ -14,6 +14,7 @@ from clusterd.core.duplicates import merge_duplicates
 from clusterd.core.kernels.medoids import swap_medoids
 from clusterd.core.metrics.distances import from_chord
 from clusterd.core.neighbours import distance_table
+from clusterd.core.options import AlgorithmOptions
 from clusterd.core.predictors.base import distances_to
 from clusterd.core.predictors.nearest_centre import NearestCentre
 from clusterd.core.run import Run
@@ -26,10 +27,10 @@ CENTRAL_ROWS, RANDOM_ROWS = 16, 400
 STARTS, ROUNDS = 4, 3
 
 
-def _table(candidates: Floats, judges: Points, spec: Spec, run: Run) -> tuple[Doubles, Doubles]:
+def _table(candidates: Floats, judges: Points, options: AlgorithmOptions, run: Run) -> tuple[Doubles, Doubles]:
     """(candidates, judges): every distance; and the judges' weights."""
-    chords = distance_table(candidates, judges.rows, spec.metric == "manhattan", run)
-    return from_chord(chords, spec.metric), np.array(judges.each_weight(), np.float64)
+    chords = distance_table(candidates, judges.rows, options.metric == "manhattan", run)
+    return from_chord(chords, options.metric), np.array(judges.each_weight(), np.float64)
 
 
 def _search(
@@ -52,46 +53,53 @@ def _swap(table: Doubles, weights: Doubles, medoids: Indices, most_passes: int) 
     return 1, True
 
 
-def _central_rows(points: Points, medoids: Indices, spec: Spec, run: Run) -> Indices:
+def _central_rows(points: Points, medoids: Indices, options: AlgorithmOptions, run: Run) -> Indices:
     """Of each cluster, the rows nearest to its geometric median, and those nearest to its medoid."""
     centres = points.rows[medoids].astype(np.float64)
-    labels, to_medoid = NearestCentre.of(centres, spec.metric).nearest(points.rows, run)
+    labels, to_medoid = NearestCentre.of(centres, options.metric).nearest(points.rows, run)
     for _ in range(3):  # Weiszfeld's iteration, damped so that it can leave the medoid
         gaps = np.sqrt(tally(points, labels, centres, run).squared)
         pulls = points.each_weight() / (gaps + 0.1 * gaps.mean() + 1e-300)
         centres = tally(Points.of(points.rows, pulls), labels, centres, run).means()
     chosen = []
-    for gaps in (distances_to(points.rows, centres, labels, spec.metric, run), to_medoid):
+    for gaps in (distances_to(points.rows, centres, labels, options.metric, run), to_medoid):
         order = np.argsort(labels + gaps / (1.01 * gaps.max() + 1e-300))
         chosen.append(order[np.arange(points.n) - np.searchsorted(labels[order], labels[order]) < CENTRAL_ROWS])
     return np.concatenate(chosen)
 
 
-def kmedoids(every: Points, spec: Spec, rng: np.random.Generator, run: Run) -> FitResult:
-    k, starts = spec.k, spec.n_init or STARTS
-    assert k is not None
+def kmedoids(every: Points, options: AlgorithmOptions, rng: np.random.Generator, run: Run) -> FitResult:
+    k, starts = options.n_clusters, options.n_init or STARTS
     if k > MAX_K:
         raise InvalidInputError("invalid_option", f"k={k} is past the limit of {MAX_K} for kmedoids. Use kmeans.")
     points, copies = merge_duplicates(every, rng)
     sampler = CoresetSampler(points, rng, run)
     ids, sample = sampler.draw(max(WHOLE_ROWS, ROWS_PER_MEDOID * k))
-    table, weights = _table(sample.rows, sample, spec, run)
-    tries = run.map(lambda own_rng: _search(table, weights, k, spec.max_iter, own_rng), rng.spawn(starts))
+    table, weights = _table(sample.rows, sample, options, run)
+    tries = run.map(lambda own_rng: _search(table, weights, k, options.max_iter, own_rng), rng.spawn(starts))
     _, chosen, passes, settled = min(tries, key=lambda found: found[0])
     medoids = ids[chosen]
     for done in range(ROUNDS * (sample.n < points.n)):
         run.on_progress((done + 1) / (ROUNDS + 1))
         drawn = rng.integers(points.n, size=RANDOM_ROWS)
-        candidates = np.unique(np.concatenate([medoids, drawn, _central_rows(points, medoids, spec, run)]))
+        candidates = np.unique(np.concatenate([medoids, drawn, _central_rows(points, medoids, options, run)]))
         judges = sampler.sample(max(TABLE_CELLS // len(candidates), ROWS_PER_MEDOID * k))
         chosen = np.searchsorted(candidates, medoids)
-        more, settled = _swap(*_table(points.rows[candidates], judges, spec, run), chosen, spec.max_iter)
+        more, settled = _swap(*_table(points.rows[candidates], judges, options, run), chosen, options.max_iter)
         before, medoids = medoids, candidates[chosen]
         passes += more
         if (before == medoids).all() or run.expired:
             break
     centres = points.rows[medoids].astype(np.float64)
     rows = medoids if isinstance(copies, slice) else np.unique(copies, return_index=True)[1][medoids]
-    predictor = NearestCentre.of(centres, spec.metric)
+    predictor = NearestCentre.of(centres, options.metric)
     labels = predictor.nearest(every.rows, run)[0]
     return FitResult(labels, predictor, n_iter=passes, converged=settled, choices={"n_init": starts}, medoids=rows)
+
+
+KMEDOIDS = Algorithm(
+    name="kmedoids",
+    fit=kmedoids,
+    options=frozenset({"k", "weights", "n_init", "max_iter", "time_limit"}),
+    metrics=ALL_METRICS,
+)

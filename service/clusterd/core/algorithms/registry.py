@@ -1,22 +1,18 @@
-"""One module for each algorithm, and the list of them."""
-
-from collections.abc import Callable
-
-import numpy as np
+"""Every algorithm, by the name that callers ask for."""
 
 from clusterd.core.algorithms import bisecting, dbscan, hdbscan, kmedoids, spectral
-from clusterd.core.algorithms.base import Algorithm, FitResult, Spec
-from clusterd.core.algorithms.kmeans.variants import centroids
-from clusterd.core.arrays import Points
-from clusterd.core.run import Run
+from clusterd.core.algorithms.base import Algorithm
+from clusterd.core.algorithms.kmeans import variants
 
-# Weights are positive, and there are at least k distinct rows.
-METHODS: dict[Algorithm, Callable[[Points, Spec, np.random.Generator, Run], FitResult]] = {
-    "kmeans": centroids,
-    "lloyd": centroids,
-    "bisecting": bisecting.bisecting,
-    "kmedoids": kmedoids.kmedoids,
-    "dbscan": dbscan.dbscan,
-    "hdbscan": hdbscan.hdbscan,
-    "spectral": spectral.spectral,
+ALGORITHMS: dict[str, Algorithm] = {
+    algorithm.name: algorithm
+    for algorithm in (
+        variants.KMEANS,
+        variants.LLOYD,
+        bisecting.BISECTING,
+        kmedoids.KMEDOIDS,
+        dbscan.DBSCAN,
+        hdbscan.HDBSCAN,
+        spectral.SPECTRAL,
+    )
 }

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clusterd.core.algorithms.base import FitResult, Spec
-from clusterd.core.algorithms.kmeans.pipeline import kmeans
-from clusterd.core.algorithms.kmeans.variants import plan_of
+from clusterd.core.algorithms.base import Algorithm, FitResult
+from clusterd.core.algorithms.kmeans.variants import quick_kmeans
 from clusterd.core.arrays import Doubles, Indices, Points, lengths
 from clusterd.core.coreset import CoresetSampler
 from clusterd.core.duplicates import count_distinct, merge_duplicates
 from clusterd.core.neighbours import Neighbours, distance_table
+from clusterd.core.options import AlgorithmOptions
 from clusterd.core.predictors.nearest_prototype import NearestPrototype, Prototypes
 from clusterd.core.resolution import probe, spread_if_coarse
 from clusterd.core.run import Run
@@ -72,7 +72,7 @@ def _landmarks(sample: Points, rng: np.random.Generator, run: Run) -> Doubles:
     if count_distinct(sample.rows, WHOLE_ROWS + 1) <= WHOLE_ROWS:
         landmarks = np.unique(sample.rows, axis=0).astype(np.float64)
     else:
-        landmarks = kmeans(sample, plan_of(sample, Spec(effort="fast"), LANDMARKS), rng, run).centres
+        landmarks = quick_kmeans(sample, LANDMARKS, "fast", rng, run).centres
     return landmarks[Neighbours(landmarks).order]
 
 
@@ -80,15 +80,22 @@ class Spectra:
     """The work that every k up to `most` shares."""
 
     def __init__(
-        self, points: Points, most: int, spec: Spec, rng: np.random.Generator, run: Run, *, spreads: bool = True
+        self,
+        points: Points,
+        most: int,
+        options: AlgorithmOptions,
+        rng: np.random.Generator,
+        run: Run,
+        *,
+        spreads: bool = True,
     ) -> None:
         if most > MAX_K + 2:
             raise InvalidInputError(
                 "invalid_option", f"k={most} is past the limit of {MAX_K} for spectral. Use kmeans."
             )
-        self._points, self._spec, self._rng = points, spec, rng
+        self._points, self._options, self._rng = points, options, rng
         # The nearest neighbours of rounded rows may all share one step, which would make each step a cluster.
-        spread = spread_if_coarse(probe(points, SPREAD_ROWS), NEIGHBOURS[-1], spec.metric, run) if spreads else None
+        spread = spread_if_coarse(probe(points, SPREAD_ROWS), NEIGHBOURS[-1], options.metric, run) if spreads else None
         self._is_spread = spread is not None
         sample = (
             spread.points if spread else CoresetSampler(merge_duplicates(points, rng)[0], rng, run).sample(GRAPH_ROWS)
@@ -107,15 +114,25 @@ class Spectra:
         spectrum = max(self._spectra, key=lambda spectrum: spectrum.eigengap(k))
         vectors = spectrum.vectors[:, :k]
         embedded = Points.of(vectors / np.maximum(lengths(vectors), 1e-300)[:, None], self._mass)
-        solution = kmeans(embedded, plan_of(embedded, Spec(), k), self._rng, run)
+        solution = quick_kmeans(embedded, k, "balanced", self._rng, run)
         prototypes = Prototypes(self._landmarks, solution.labels, np.empty(0))
-        labels = prototypes.label(self._points.rows, prototypes.tree(self._spec.metric), run)[0]
+        labels = prototypes.label(self._points.rows, prototypes.tree(self._options.metric), run)[0]
         if self._is_spread and not np.bincount(labels, minlength=k).all():  # a cluster was a mere corner of a cell
-            return Spectra(self._points, k, self._spec, self._rng, run, spreads=False).cut(k, run)
-        predictor = NearestPrototype.of(prototypes, self._points, labels, self._spec.metric, run)
+            return Spectra(self._points, k, self._options, self._rng, run, spreads=False).cut(k, run)
+        predictor = NearestPrototype.of(prototypes, self._points, labels, self._options.metric, run)
         return FitResult(labels, predictor, solution.n_iter, solution.converged, eigengap=spectrum.eigengap(k))
 
 
-def spectral(points: Points, spec: Spec, rng: np.random.Generator, run: Run) -> FitResult:
-    assert spec.k is not None
-    return Spectra(points, spec.k, spec, rng, run.stage(0, 0.9)).cut(spec.k, run.stage(0.9, 1))
+def spectral(points: Points, options: AlgorithmOptions, rng: np.random.Generator, run: Run) -> FitResult:
+    return Spectra(points, options.n_clusters, options, rng, run.stage(0, 0.9)).cut(
+        options.n_clusters, run.stage(0.9, 1)
+    )
+
+
+SPECTRAL = Algorithm(
+    name="spectral",
+    fit=spectral,
+    options=frozenset({"k", "weights"}),
+    predictor=NearestPrototype,
+    shared_fit=lambda points, most, options, rng, run: Spectra(points, most, options, rng, run).cut,
+)

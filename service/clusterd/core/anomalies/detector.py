@@ -10,9 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clusterd.core.algorithms.base import Spec
-from clusterd.core.algorithms.kmeans.pipeline import kmeans
-from clusterd.core.algorithms.kmeans.variants import plan_of
+from clusterd.core.algorithms.kmeans.variants import quick_kmeans
 from clusterd.core.arrays import Doubles, Floats, Labels, Points, frozen
 from clusterd.core.assignment import SCALAR_COST, tally
 from clusterd.core.duplicates import count_distinct
@@ -135,7 +133,7 @@ def _summary(points: Points, reach: float, rng: np.random.Generator) -> tuple[Do
     wanted = min(int(PROTOTYPES_IN_REACH / reach), MOST_PROTOTYPES, points.n // ROWS_PER_PROTOTYPE)
     labels, anchors = np.zeros(points.n, np.int32), points.rows[:1].astype(np.float64)
     if wanted > 1 and (count := count_distinct(points.rows, wanted)) > 1:
-        anchors, labels, *_ = kmeans(points, plan_of(points, Spec(effort="fast"), count), rng, Run())
+        anchors, labels, *_ = quick_kmeans(points, count, "fast", rng, Run())
 
     means = tally(points, labels, anchors, Run()).means()
     totals = tally(points, labels, means, Run())

@@ -9,11 +9,11 @@ import numpy as np
 from clusterd.core.arrays import Doubles, Indices, Labels
 from clusterd.core.kernels.compiler import helper, inline, kernel
 
-Moments = tuple[float, float, float]
+RunMoments = tuple[float, float, float]
 
 
 @inline
-def _merge(run: Moments, tree: Doubles, node: int) -> Moments:
+def _merge(run: RunMoments, tree: Doubles, node: int) -> RunMoments:
     weight, mean, inertia = run
     total, gap = weight + tree[node, 0], tree[node, 1] - mean
     share = tree[node, 0] / total
@@ -21,7 +21,7 @@ def _merge(run: Moments, tree: Doubles, node: int) -> Moments:
 
 
 @inline
-def _moments(tree: Doubles, start: int, last: int) -> Moments:
+def _moments(tree: Doubles, start: int, last: int) -> RunMoments:
     """Of the values start..last."""
     low, high = start + len(tree) // 2, last + len(tree) // 2
     run = tree[high, 0], tree[high, 1], tree[high, 2]

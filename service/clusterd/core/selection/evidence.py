@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clusterd.core.algorithms.base import Spec
+from clusterd.core.algorithms.base import Estimator
 from clusterd.core.arrays import Floats, Indices, Labels, Points
 from clusterd.core.assignment import tally
 from clusterd.core.coreset import CoresetSampler
@@ -50,41 +50,37 @@ class Evidence(NamedTuple):
         return self.silhouette if self.eigengap is None else self.eigengap
 
 
-def is_plain_kmeans(spec: Spec) -> bool:
-    return spec.algorithm in ("kmeans", "lloyd") and not (spec.trim or spec.is_sized)
-
-
 class Study:
     """Sweeps of the data, of its two halves, and of uniform references, kept so that the range can grow."""
 
-    def __init__(self, points: Points, spec: Spec, most: int, rng: np.random.Generator, run: Run) -> None:
+    def __init__(self, points: Points, estimator: Estimator, most: int, rng: np.random.Generator, run: Run) -> None:
         check_rows = max(CHECK_ROWS, ROWS_PER_CLUSTER * most // 2)
         size = max(ROWS_PER_CLUSTER * most, int(np.clip(SAMPLE_CELLS / (points.d + 20), FEWEST_ROWS, MOST_ROWS)))
-        if is_plain_kmeans(spec):
+        if estimator.is_plain_kmeans:
             self.sample = CoresetSampler(points, rng, run).sample(size)
         else:  # trimming and size limits count rows, so none may be favoured
             drawn = points.part(np.sort(rng.choice(points.n, min(points.n, check_rows), replace=False)))
             weights = drawn.each_weight() * points.n / drawn.n
             self.sample = drawn if drawn.n == points.n else Points.of(drawn.rows, weights)
         self.n = points.n
-        self._spec = spec
+        self._estimator = estimator
         shuffled = rng.permutation(self.sample.n)
         self._checked: Indices = np.sort(shuffled[:check_rows])
         checked = self.sample.part(self._checked)
         self.distinct = count_distinct(self.sample.rows, self.sample.n)
 
         def sweep(rows: Points, work: float) -> Sweep | MethodSweep:
-            if is_plain_kmeans(spec):
+            if estimator.is_plain_kmeans:
                 return Sweep(rows, work, rng.spawn(1)[0])
-            return MethodSweep(rows, spec, rows.n / points.n, most, rng.spawn(1)[0])
+            return MethodSweep(rows, estimator, rows.n / points.n, most, rng.spawn(1)[0])
 
         self._main = sweep(self.sample, MAIN_WORK)
         self._halves = [sweep(self.sample.part(shuffled[half::2][:check_rows]), HALF_WORK) for half in (0, 1)]
         # Few rows are easier to cut than many, so the data meets the references at one size, and by one method.
-        is_comparable = checked.n == self.sample.n and is_plain_kmeans(spec)
+        is_comparable = checked.n == self.sample.n and estimator.is_plain_kmeans
         self._compared = self._main if is_comparable else Sweep(checked, CHECK_WORK, rng.spawn(1)[0])
         count = int(np.clip(REFERENCE_ROWS // checked.n, FEWEST_REFERENCES, MOST_REFERENCES))
-        self._is_curved = spec.is_spherical and is_curved(checked)
+        self._is_curved = estimator.options.is_spherical and is_curved(checked)
         references = noise_like(checked, count, rng, curved=self._is_curved)
         self._references = [
             Sweep(noise, CHECK_WORK * FEWEST_REFERENCES / count, rng.spawn(1)[0]) for noise in references
@@ -128,10 +124,10 @@ class Study:
         )
 
     def _inertia(self, cut: Cut) -> float:
-        metric = self._spec.metric
+        metric = self._estimator.options.metric
         if metric == "euclidean":
             return cut.inertia
-        centres = on_sphere(cut.centres, cut.centres) if self._spec.is_spherical else cut.centres
+        centres = on_sphere(cut.centres, cut.centres) if self._estimator.options.is_spherical else cut.centres
         distances = from_chord(distances_to(self.sample.rows, centres, cut.labels, metric, Run()), metric)
         return float(self.sample.weigh(costs(distances, metric)).sum())
 

@@ -1,15 +1,14 @@
 """Chooses k for a table by its measurements, since categories, flags and filled gaps make sharp groups of any rows."""
 
-from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from clusterd.core.algorithms.base import Measured, Spec
-from clusterd.core.arrays import Labels, Points
+from clusterd.core.algorithms.base import Estimator
+from clusterd.core.arrays import Labels, Mask, Points
 from clusterd.core.assignment import tally
 from clusterd.core.duplicates import count_distinct
 from clusterd.core.run import Run
-from clusterd.core.selection.evidence import is_plain_kmeans
 from clusterd.core.selection.survey import Selection, Survey, explore, survey
 from clusterd.core.selection.verdict import Verdict
 
@@ -17,6 +16,14 @@ from clusterd.core.selection.verdict import Verdict
 FEWEST_COMPLETE = 0.3
 # Groups still count as apart at this multiple of their own inertia, as measured on so many rows.
 STILL_APART, COMPARED_ROWS = 1.25, 5000
+
+
+class Measured(NamedTuple):
+    """The cells that are measurements. Categories, flags and filled gaps all make sharp groups, which mean little."""
+
+    columns: list[int]
+    rows: Mask | None  # if not all
+    share: float  # of the features
 
 
 def _inertia(points: Points, labels: Labels) -> float:
@@ -46,20 +53,22 @@ def _adopted(verdict: Verdict, k: int, basis: str, whole: Selection) -> Selectio
 
 
 def select_by_measurements(
-    points: Points, spec: Spec, measured: Measured, ks: range, most: int, rng: np.random.Generator, run: Run
+    points: Points, estimator: Estimator, measured: Measured, ks: range, most: int, rng: np.random.Generator, run: Run
 ) -> Selection:
     """Where there are too few measurements to go by, whole rows decide, within `ks`."""
     complete = points if measured.rows is None else points.part(np.flatnonzero(measured.rows))
     numbers = complete.with_rows(complete.rows[:, measured.columns])
     if numbers.d < min(2, points.d) or complete.n < FEWEST_COMPLETE * points.n or count_distinct(numbers.rows, 3) < 3:
-        return survey(points, spec, ks, (), rng, run).selection
+        return survey(points, estimator, ks, (), rng, run).selection
 
-    unlimited = replace(spec, min_size=None, max_size=None, metric="euclidean" if spec.is_spherical else spec.metric)
+    unlimited = estimator.with_options(
+        min_size=None, max_size=None, metric="euclidean" if estimator.options.is_spherical else estimator.options.metric
+    )
     guide = explore(numbers, unlimited, ks, most, rng, run.stage(0, 0.6))
     verdict, k = guide.selection.verdict, guide.selection.verdict.k
-    may_split = verdict.structure == "strong" and is_plain_kmeans(spec)
+    may_split = verdict.structure == "strong" and estimator.is_plain_kmeans
     beyond = range(max(ks[-1] + 1, k - 1), min(most, 2 * k if may_split else k) + 1)
-    whole = survey(points, spec, ks, beyond, rng, run.stage(0.6, 1))
+    whole = survey(points, estimator, ks, beyond, rng, run.stage(0.6, 1))
     if (verdict.structure == "none" and measured.share < 0.5) or all(row.k != k for row in whole.selection.scores):
         return whole.selection
 

@@ -1,13 +1,10 @@
 """Any other method at many values of k, each fitted afresh."""
 
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from clusterd.core.algorithms.base import FitResult, Spec
-from clusterd.core.algorithms.registry import METHODS
-from clusterd.core.algorithms.spectral import Spectra
+from clusterd.core.algorithms.base import Estimator, FitResult
 from clusterd.core.arrays import Points
 from clusterd.core.assignment import tally
 from clusterd.core.duplicates import count_distinct
@@ -18,25 +15,32 @@ from clusterd.core.selection.sweep import Cut
 class MethodSweep:
     """`share` is the part of all rows that `points` are; size limits shrink with it. No k may exceed `most`."""
 
-    def __init__(self, points: Points, spec: Spec, share: float, most: int, rng: np.random.Generator) -> None:
+    def __init__(self, points: Points, estimator: Estimator, share: float, most: int, rng: np.random.Generator) -> None:
         self.points = points
-        self._spec = spec
+        self._estimator = estimator
         self._share = share
         self._most = most
         self._rng = rng
-        self._spectra: Spectra | None = None
+        self._shared_fit: Callable[[int, Run], FitResult] | None = None
         self.cuts: dict[int, Cut] = {}
 
     def _fit(self, k: int, run: Run) -> FitResult:
-        spec, n = self._spec, self.points.n
-        if spec.algorithm == "spectral":
-            self._spectra = self._spectra or Spectra(self.points, self._most, spec, self._rng, run)
-            return self._spectra.cut(k, run)
-        if spec.is_sized:  # loosened as far as this k needs, since the curve also shows the k beside the range
-            low = int((spec.min_size or 0) * self._share)
-            high = int((spec.max_size or 0) * self._share + 1) if spec.max_size else n
-            spec = replace(spec, effort="fast", min_size=max(1, min(low, n // k)), max_size=max(high, -(-n // k)))
-        return METHODS[spec.algorithm](self.points, replace(spec, k=k), self._rng, run)
+        (algorithm, options), n = self._estimator, self.points.n
+        if algorithm.shared_fit:
+            self._shared_fit = self._shared_fit or algorithm.shared_fit(
+                self.points, self._most, options, self._rng, run
+            )
+            return self._shared_fit(k, run)
+
+        estimator = self._estimator.with_options(k=k)
+        if (
+            options.has_size_limits
+        ):  # loosened as far as this k needs, since the curve also shows the k beside the range
+            low = int((options.min_size or 0) * self._share)
+            high = int(options.max_size * self._share + 1) if options.max_size else n
+            limits = {"min_size": max(1, min(low, n // k)), "max_size": max(high, -(-n // k))}
+            estimator = estimator.with_options(effort="fast", **limits)
+        return estimator.fit(self.points, self._rng, run)
 
     def solve(self, ks: Iterable[int], run: Run) -> None:
         for k in sorted(set(ks) - set(self.cuts)):

@@ -2,23 +2,33 @@
 
 import numpy as np
 
-from clusterd.core.algorithms.base import Spec
+from clusterd.core.algorithms.base import Estimator
 from clusterd.core.arrays import Points
-from clusterd.core.feasibility import feasible_ks
-from clusterd.core.run import Run
-from clusterd.core.selection.measured import select_by_measurements
+from clusterd.core.feasibility import feasible_ks, require_distinct
+from clusterd.core.rescaling import RescaledData
+from clusterd.core.run import Run, serial_blas
+from clusterd.core.selection.measured import Measured, select_by_measurements
 from clusterd.core.selection.survey import LADDER, Selection, explore
 
-USUAL_K_MAX, MAX_K = 10, 512
+USUAL_K_MAX, MAX_SWEEP_K = 10, 512
 
 
 def select_k(
-    points: Points, spec: Spec, k_min: int, k_max: int | None, rng: np.random.Generator, run: Run
+    points: Points, estimator: Estimator, k_min: int, k_max: int | None, run: Run, measured: Measured | None = None
 ) -> Selection:
-    """Weights must be positive, and there must be at least `k_min` distinct rows."""
-    feasible = feasible_ks(points.n, spec.min_size, spec.max_size, range(k_min, (k_max or MAX_K) + 1))
+    """Sweeps k and recommends a value. With `measured`, it goes by those cells."""
+    options = estimator.options
+    require_distinct(points, k_min, options.metric, "k_min")
+    data = RescaledData.of(points)
+    if measured and measured.rows is not None and data.active is not data.every:
+        measured = measured._replace(rows=measured.rows[data.every.weights > 0])
+
+    feasible = feasible_ks(data.active.n, options.min_size, options.max_size, range(k_min, (k_max or MAX_SWEEP_K) + 1))
     ks = range(feasible.start, min(k_max or max(USUAL_K_MAX, feasible.start + 4), feasible[-1]) + 1)
-    most = min(feasible[-1], LADDER[-1])
-    if spec.measured:
-        return select_by_measurements(points, spec, spec.measured, ks, most, rng, run)
-    return explore(points, spec, ks, most, rng, run).selection
+    most, rng = min(feasible[-1], LADDER[-1]), np.random.default_rng(options.seed)
+    with serial_blas():
+        if measured:
+            selection = select_by_measurements(data.active, estimator, measured, ks, most, rng, run)
+        else:
+            selection = explore(data.active, estimator, ks, most, rng, run).selection
+    return selection._replace(scores=[row._replace(inertia=data.inertia(row.inertia)) for row in selection.scores])

@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clusterd.core.algorithms.base import Spec
+from clusterd.core.algorithms.base import Estimator
+from clusterd.core.algorithms.kmeans.variants import KMEANS
 from clusterd.core.arrays import Points
+from clusterd.core.options import AlgorithmOptions
 from clusterd.core.run import Run
-from clusterd.core.selection.evidence import Evidence, Study, is_plain_kmeans
+from clusterd.core.selection.evidence import Evidence, Study
 from clusterd.core.selection.verdict import Verdict, higher_k, judge
 
 # Past the usual range these values are probed first; all are tried only up to just beyond the most promising.
@@ -30,11 +32,11 @@ class Survey(NamedTuple):
 
 
 def survey(
-    points: Points, spec: Spec, ks: range, beyond: Sequence[int] | None, rng: np.random.Generator, run: Run
+    points: Points, estimator: Estimator, ks: range, beyond: Sequence[int] | None, rng: np.random.Generator, run: Run
 ) -> Survey:
     """Sweeps `ks`, and the values `beyond` them. Where those are None, probes decide how far to go."""
     usual = ks[-1]
-    study = Study(points, spec, max([usual, *(beyond or ())]) + 2, rng, run)
+    study = Study(points, estimator, max([usual, *(beyond or ())]) + 2, rng, run)
     # With a centre for every row no score is defined.
     highest = max(min(ks.start, study.distinct), min(study.distinct, points.n - 1))
     lowest = min(ks.start, highest)
@@ -57,10 +59,12 @@ def survey(
     return Survey(study, Selection(judge(rows, allowed, usual), scores, study.sample.n, study.silhouette_rows))
 
 
-def explore(points: Points, spec: Spec, ks: range, most: int, rng: np.random.Generator, run: Run) -> Survey:
+def explore(points: Points, estimator: Estimator, ks: range, most: int, rng: np.random.Generator, run: Run) -> Survey:
     """Goes past `ks`, up to `most`, where the evidence points. Other methods cost too much to probe with."""
-    if most <= ks[-1] or is_plain_kmeans(spec):
-        return survey(points, spec, ks, None if most > ks[-1] else (), rng, run)
-    scout = survey(points, Spec(metric=spec.metric), ks, None, rng, run.stage(0, 0.2)).selection.verdict
+    if most <= ks[-1] or estimator.is_plain_kmeans:
+        return survey(points, estimator, ks, None if most > ks[-1] else (), rng, run)
+    scout = survey(
+        points, Estimator(KMEANS, AlgorithmOptions(metric=estimator.options.metric)), ks, None, rng, run.stage(0, 0.2)
+    ).selection.verdict
     beyond = [k for k in range(scout.k - 1, scout.k + 2) if ks[-1] < k <= most and scout.structure != "none"]
-    return survey(points, spec, ks, beyond, rng, run.stage(0.2, 1))
+    return survey(points, estimator, ks, beyond, rng, run.stage(0.2, 1))

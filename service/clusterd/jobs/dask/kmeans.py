@@ -1,4 +1,4 @@
-"""The Dask engine: k-means on a dataset that no one process holds.
+"""Drives k-means over the parts of a dataset.
 
 Columns are judged on an even sample of all parts, and the search runs on a weighted summary of them. Exact
 Lloyd steps over every part then finish the fit, and each part's labels go to a file of their own.
@@ -9,61 +9,114 @@ from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from distributed import Client, KilledWorker, as_completed
 from distributed.client import ClosedClientError
 from distributed.comm import CommClosedError
 
-from clusterd.core.algorithms.base import FitResult, Spec
-from clusterd.core.algorithms.kmeans.lloyd import Step
+from clusterd.core.algorithms.base import Estimator, FitResult
 from clusterd.core.arrays import Doubles, Points
-from clusterd.core.fitting import Clustering, describe, fit
+from clusterd.core.descent import Descent, StepResult, descend
+from clusterd.core.fitting import Clustering, fit, measure_result
 from clusterd.core.metrics.distances import on_sphere
+from clusterd.core.predictors.base import Predictor
 from clusterd.core.predictors.nearest_centre import NearestCentre
 from clusterd.core.rescaling import RescaledData
 from clusterd.core.run import Run
 from clusterd.errors import InvalidInputError, TooLargeError, UnavailableError, notice
-from clusterd.jobs.dask.parts import Labelled, Part, get_ready
+from clusterd.jobs.dask.parts import LabelledPart, Part, PartialSums, get_ready
+from clusterd.jobs.kinds import JobSpec
 from clusterd.model.model import Model
 from clusterd.preprocess.imputation import without_fills
-from clusterd.preprocess.options import PreprocessOptions
 from clusterd.preprocess.preprocessor import Preprocessor
 from clusterd.preprocess.scaling import Moments, merge_moments
 from clusterd.preprocess.training import PreparedData, prepare_training
+from clusterd.schemas.options import ClusteringOptions
 from clusterd.storage.blobs import Blobs
 from clusterd.storage.row_files import StoredRows, parts_of, stacked
 
 Result = TypeVar("Result")
 
 SAMPLE_ROWS, SAMPLE_CELLS = 200_000, 4_000_000
-PASS_TOL = 3e-4
+
+
+class _PartsStepper:
+    """Lloyd's steps over parts. They use no bounds, which tasks have nowhere to keep."""
+
+    def __init__(self, sums_at: Callable[[Doubles], list[PartialSums]], start: Doubles, *, is_spherical: bool) -> None:
+        self._sums_at, self._is_spherical = sums_at, is_spherical
+        self._move_to(start)
+
+    def _move_to(self, centres: Doubles) -> None:
+        """Labels all rows, after giving each empty cluster the farthest row that is left."""
+        while True:
+            parts = self._sums_at(centres)
+            mass = np.sum([part.mass for part in parts], axis=0)
+            if mass.all():
+                break
+            reach, row = max(part.farthest for part in parts)
+            if reach == 0:
+                detail = f"There are fewer distinct rows than k={len(mass)}. Lower k."
+                raise InvalidInputError("too_few_distinct_rows", detail, "k")
+            centres = np.where(np.arange(len(mass))[:, None] == mass.argmin(), row, centres)
+
+        self.centres, self.inertia = centres, sum(part.inertia for part in parts)
+        self._means = centres + np.sum([part.sums for part in parts], axis=0) / mass[:, None]
+        self._labels = [part.labels_digest for part in parts]
+
+    def step(self) -> StepResult:
+        before = self._labels
+        self._move_to(on_sphere(self._means, self.centres) if self._is_spherical else self._means)
+        return StepResult(changed_labels=self._labels != before)
 
 
 class DaskKMeans:
-    """`rows` is the even sample, `numbers` their places in the dataset, and `training` their preparation."""
+    """A dataset on a Dask cluster. `rows` is an even sample of it, and `data` those rows prepared."""
 
-    def __init__(
-        self, client: Client, stored: StoredRows, recipe: PreprocessOptions, seed: int, blobs: Blobs, run: Run
-    ) -> None:
-        self._client = client
-        self._run = run
+    def __init__(self, client: Client, stored: StoredRows, options: ClusteringOptions, blobs: Blobs, run: Run) -> None:
+        self._client, self._run = client, run
         self.n = sum(stored["sizes"])
-        self._parts = [Part(blobs, part, (seed, at), recipe.weight_column) for at, part in enumerate(parts_of(stored))]
+        self._parts = [
+            Part(blobs, part, (options.seed, at), options.weight_column) for at, part in enumerate(parts_of(stored))
+        ]
+
         self._share = min(SAMPLE_ROWS, SAMPLE_CELLS / len(stored["columns"])) / self.n
         drawn = self._each(Part.draw, self._share)
         starts = np.cumsum([0, *stored["sizes"]])
-        self.numbers = np.concatenate([start + chosen for start, (chosen, _) in zip(starts, drawn, strict=False)])
+        self._numbers = np.concatenate([start + chosen for start, (chosen, _) in zip(starts, drawn, strict=False)])
         self.rows = stacked([rows for _, rows in drawn], stored)
-        self.training: PreparedData = prepare_training(self.rows, recipe, run, self._moments)
+
+        self.data: PreparedData = prepare_training(self.rows, options, run, self._moments)
         if len(self.rows) < self.n:
             judged = "Column roles, levels, medians, scores and the counts in warnings"
-            self.training.notices.append(notice("judged_on_sample", f"{judged} come from {len(self.rows)} rows."))
-        self.labelled: list[Labelled] = []
+            self.data.notices.append(notice("judged_on_sample", f"{judged} come from {len(self.rows)} rows."))
+
+    @classmethod
+    @contextmanager
+    def connected(cls, spec: JobSpec, options: ClusteringOptions, blobs: Blobs, run: Run) -> Iterator[Self]:
+        """Opens a job's dataset on the cluster, and reports Dask's failures in the caller's terms."""
+        detail = "The Dask scheduler does not answer. Try again, or set engine to local."
+        unavailable = UnavailableError("dask_unavailable", detail, "engine")
+        try:
+            client = Client(spec.dask_address or "", timeout=10, set_as_default=False)
+        except OSError:
+            raise unavailable from None
+
+        with client:
+            try:
+                yield cls(client, spec.rows, options, blobs, run)
+            except (CancelledError, ClosedClientError, CommClosedError):  # it was lost in mid-fit
+                raise unavailable from None
+            except KilledWorker:
+                remedy = "Upload smaller parts, or give the workers more memory."
+                raise TooLargeError(
+                    "out_of_memory", f"A part killed every Dask worker that loaded it. {remedy}"
+                ) from None
 
     def _each(self, task: Callable[..., Result], *arguments: object) -> list[Result]:
-        """In the order of the parts, so that sums do not depend on which worker was quickest."""
+        """Runs a task on every part. Results are in their order, so that sums do not depend on who was quickest."""
         futures = self._client.map(partial(_on_part, task, arguments), self._parts, pure=False)
         for _ in as_completed(futures, loop=self._client.loop):
             self._run.on_progress(0)  # a chance to be cancelled
@@ -74,98 +127,52 @@ class DaskKMeans:
         return merge_moments([moments for moments in self._each(Part.moments, unscaled) if moments])
 
     def summary(self) -> Points:
-        rows, weights = zip(*self._each(Part.summary, self.training.preprocessor, self._share), strict=True)
+        """Returns a weighted sample that stands in for all prepared rows."""
+        rows, weights = zip(*self._each(Part.summary, self.data.preprocessor, self._share), strict=True)
         return Points.of(np.concatenate(rows), np.concatenate(weights))
 
-    def _lloyd(self, centres: Doubles, unit: float, spec: Spec, tol: float, run: Run) -> FitResult:
-        """The same steps as `core.lloyd`, without bounds, which tasks have nowhere to keep."""
-        trace: list[Step] = []
-        before = None
-        while True:
-            pulls = self._each(Part.pull, self.training.preprocessor, centres, unit)
-            mass = np.sum([pull.mass for pull in pulls], axis=0)
-            sums = np.sum([pull.sums for pull in pulls], axis=0)
-            if not mass.all():
-                reach, row = max(pull.farthest for pull in pulls)
-                if reach == 0:
-                    raise InvalidInputError(
-                        "too_few_distinct_rows", f"There are fewer distinct rows than k={len(mass)}. Lower k."
-                    )
-                centres = np.where(np.arange(len(mass))[:, None] == mass.argmin(), row, centres)
-                continue
-            inertia = sum(pull.inertia for pull in pulls)
-            labels = [pull.labels_digest for pull in pulls]
-            converged = labels == before or bool(trace and tol > 0 and trace[-1].inertia - inertia <= tol * inertia)
-            trace.append(Step(inertia, centres if spec.history else None))
-            run.on_progress(len(trace) / (len(trace) + 10))
-            if converged or len(trace) > spec.max_iter or (run.expired and len(trace) > 1):
-                n_iter = min(spec.max_iter, len(trace) - (labels != before))
-                return FitResult(
-                    np.empty(0, np.int32),
-                    NearestCentre.of(centres, spec.metric),
-                    n_iter=n_iter,
-                    converged=converged,
-                    trace=trace,
-                )
-            means, before = centres + sums / mass[:, None], labels
-            centres = on_sphere(means, centres) if spec.is_spherical else means
+    def fit(self, estimator: Estimator, run: Run) -> Clustering:
+        """Returns the clustering of the sample, with the centres and sizes of all rows."""
+        options, traits, preprocessor = estimator.options, estimator.algorithm.kmeans, self.data.preprocessor
+        assert traits is not None
+        run, data = run.within(options.time_limit), RescaledData.of(self.data.points)
 
-    def fit(self, spec: Spec, run: Run) -> Clustering:
-        """The clustering of the sample, with the sizes and inertia of all rows."""
-        run = run.within(spec.time_limit)
-        rescaled = RescaledData.of(self.training.points)
-        selection = None
-        if spec.algorithm == "lloyd" and not isinstance(spec.init, str):
-            start, choices = spec.init, {"n_init": 1}
-        else:
-            rough = fit(self.summary(), replace(spec, history=False), run.stage(0, 0.3))
-            start = rough.centres
-            choices = dict(rough.found.choices)
-            selection = rough.selection
-        usual_tol = 0.0 if spec.algorithm == "lloyd" else PASS_TOL
-        tol = usual_tol if spec.tol is None else spec.tol
-        found = self._lloyd(start / rescaled.unit, rescaled.unit, spec, tol, run.stage(0.3, 0.9))
-        predictor = replace(found.predictor, unit=rescaled.unit)
-        sizes = np.sum(self._each(Part.sizes, self.training.preprocessor, predictor), axis=0)
-        found = found._replace(labels=predictor.nearest(rescaled.active.rows, run)[0], choices=choices | {"tol": tol})
-        rng = np.random.default_rng(spec.seed)
-        clustering = describe(rescaled, replace(spec, k=len(start)), found, selection, rng, run, sizes)
-        self.labelled = self._each(Part.label, self.training.preprocessor, clustering.predictor)
-        return clustering._replace(inertia=sum(part.inertia for part in self.labelled))
+        start, choices, selection = options.start, {"n_init": 1}, None
+        if isinstance(start, str) or not traits.is_textbook:
+            measured = None if options.fixed_k else self.data.measured()
+            rough = fit(self.summary(), estimator.with_options(history=False), run.stage(0, 0.3), measured)
+            start, choices, selection = rough.centres, rough.choices, rough.selection
 
-    def completed(self, model: Model) -> Model:
-        """The sample's model, with the means and the label files of all rows."""
-        files = [(part.n, *labelled.file) for part, labelled in zip(self._parts, self.labelled, strict=True)]
-        means, gap_shares = np.sum([(part.sums, part.gaps) for part in self.labelled], axis=0) / model.sizes[:, None]
-        means = without_fills(means, gap_shares, model.preprocessor)
-        training_data = replace(model.require_training_data(), numbers=self.numbers, label_files=files)
-        return replace(
-            model, means=model.means if model.predictor.metric == "haversine" else means, training_data=training_data
-        )
+        def sums_at(centres: Doubles) -> list[PartialSums]:
+            return self._each(Part.partial_sums, preprocessor, centres, data.unit)
+
+        tol = traits.dask_tol if options.tol is None else options.tol
+        stepper = _PartsStepper(sums_at, start / data.unit, is_spherical=options.is_spherical)
+        ending = descend(stepper, Descent(options.max_iter, tol, history=options.history), run.stage(0.3, 0.9))
+
+        predictor = NearestCentre.of(stepper.centres, options.metric)
+        labels = predictor.nearest(data.active.rows, run)[0]
+        result = FitResult(labels, predictor, ending.n_iter, ending.converged, choices | {"tol": tol}, ending.trace)
+        clustering = measure_result(data, result, np.random.default_rng(options.seed), run)
+        sizes = np.sum(self._each(Part.sizes, preprocessor, clustering.predictor), axis=0)
+        return clustering._replace(sizes=sizes, selection=selection)
+
+    def label(self, predictor: Predictor) -> list[LabelledPart]:
+        """Labels every part, each into a file of its own. The predictor's ids must count from 0."""
+        return self._each(Part.label, self.data.preprocessor, predictor)
+
+    def completed(self, model: Model, labelled: list[LabelledPart]) -> Model:
+        """Returns the sample's model, with the means and the label files of all rows."""
+        files = [(part.n, *one.file) for part, one in zip(self._parts, labelled, strict=True)]
+        training_data = replace(model.require_training_data(), numbers=self._numbers, label_files=files)
+        if model.predictor.metric == "haversine":
+            return replace(model, training_data=training_data)
+
+        means, missing_shares = np.sum([(one.sums, one.missing) for one in labelled], axis=0) / model.sizes[:, None]
+        means = without_fills(means, missing_shares, model.preprocessor)
+        return replace(model, means=means, training_data=training_data)
 
 
 def _on_part(task: Callable[..., Result], arguments: tuple[Any, ...], part: Part) -> Result:
     get_ready()
     return task(part, *arguments)
-
-
-@contextmanager
-def connected(address: str) -> Iterator[Client]:
-    unavailable = UnavailableError(
-        "dask_unavailable", "The Dask scheduler does not answer. Try again, or set engine to local."
-    )
-    try:
-        client = Client(address, timeout=10, set_as_default=False)
-    except OSError:
-        raise unavailable from None
-    with client:
-        try:
-            yield client
-        except (CancelledError, ClosedClientError, CommClosedError):  # it was lost in mid-fit
-            raise unavailable from None
-        except KilledWorker:
-            raise TooLargeError(
-                "out_of_memory",
-                "A part killed every Dask worker that loaded it. "
-                "Upload smaller parts, or give the workers more memory.",
-            ) from None

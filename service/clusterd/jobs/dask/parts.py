@@ -17,7 +17,7 @@ from clusterd.core.metrics.distances import costs
 from clusterd.core.predictors.base import Predictor
 from clusterd.core.predictors.nearest_centre import NearestCentre
 from clusterd.core.run import Run
-from clusterd.core.warmup import FITTING, warm_up
+from clusterd.core.warmup import warm_up
 from clusterd.model.model import LabelledRows, pack_ids
 from clusterd.model.stored import write_labels
 from clusterd.preprocess.encoding import Encoded, read_numbers
@@ -48,10 +48,10 @@ class PartialSums(NamedTuple):
     farthest: tuple[float, list[float]]
 
 
-class Labelled(NamedTuple):
+class LabelledPart(NamedTuple):
     file: ArtifactRef
     sums: Doubles  # of the encoded rows
-    gaps: Doubles  # how many of their cells were filled in
+    missing: Doubles  # how many of their cells were filled in
     inertia: float
 
 
@@ -99,7 +99,7 @@ class Part:
         sample = sampler.sample(math.ceil(share * self.n) + 100)
         return np.array(sample.rows), np.array(sample.each_weight())
 
-    def pull(self, preprocessor: Preprocessor, centres: Doubles, unit: float) -> PartialSums:
+    def partial_sums(self, preprocessor: Preprocessor, centres: Doubles, unit: float) -> PartialSums:
         points = self._prepared(preprocessor)
         points = points.with_rows(replace(NearestCentre.of(centres), unit=unit).rescale(points.rows))
         labels, squared = assign(points.rows, packed(centres), ALONE)
@@ -113,7 +113,7 @@ class Part:
         labels = predictor.predict(preprocessor.transform(matrix, ALONE, kept), ALONE)[0]
         return np.bincount(labels, minlength=len(predictor.ids))
 
-    def label(self, preprocessor: Preprocessor, predictor: Predictor) -> Labelled:
+    def label(self, preprocessor: Preprocessor, predictor: Predictor) -> LabelledPart:
         """A file that a repeated task wrote in vain is named by no row, and is swept."""
         rows = self._rows()
         encoded, (_, kept, _, filled) = self._encoded(rows, preprocessor)
@@ -123,10 +123,10 @@ class Part:
         assigned = LabelledRows(among_all(labels, kept, self.n), among_all(distances, kept, self.n), ids)
         file = artifacts.save(self.blobs, write_labels(assigned))
         inertia = float(encoded.weigh(costs(distances, predictor.metric)).sum())
-        return Labelled(file, totals.sums, count_missing(filled, labels, totals.sums.shape), inertia)
+        return LabelledPart(file, totals.sums, count_missing(filled, labels, totals.sums.shape), inertia)
 
 
 @cache
 def get_ready() -> None:
     """Under the same locks as any other process, since Dask workers may share a kernel cache."""
-    warm_up(FITTING)
+    warm_up()

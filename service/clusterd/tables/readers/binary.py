@@ -11,7 +11,7 @@ from numpy.lib import format as npy
 
 from clusterd.errors import InvalidInputError, TooLargeError, UnreadableError
 from clusterd.tables.columns import typed_table
-from clusterd.tables.readers.upload import Hints, Upload
+from clusterd.tables.readers.options import Hints, Upload
 from clusterd.tables.rows import ROW_NAMES, require_size
 
 PANDAS_INDEX = "__index_level_0__"

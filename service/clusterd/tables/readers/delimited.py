@@ -14,8 +14,8 @@ from clusterd.tables.cells import is_number, looks_grouped, marks_shown
 from clusterd.tables.names import names_a_code
 from clusterd.tables.readers.grid import rows_of_grid
 from clusterd.tables.readers.layout import HEAD_ROWS, Layout, find_layout, padded
+from clusterd.tables.readers.options import Hints, Upload
 from clusterd.tables.readers.text import as_utf8
-from clusterd.tables.readers.upload import Hints, Upload
 from clusterd.tables.rows import DecimalMark, settled
 
 Type = type[pl.DataType]

@@ -11,8 +11,8 @@ from clusterd.tables.readers.binary import read_arrow, read_npy, read_parquet, t
 from clusterd.tables.readers.delimited import read_delimited
 from clusterd.tables.readers.form import is_form
 from clusterd.tables.readers.json_rows import read_json, read_json_lines
+from clusterd.tables.readers.options import Hints, Upload
 from clusterd.tables.readers.text import as_utf8
-from clusterd.tables.readers.upload import Hints, Upload
 from clusterd.tables.readers.workbook import read_workbook
 
 Reader = Callable[[bytes, Hints], Upload]
@@ -84,7 +84,7 @@ def gunzip(content: bytes, max_bytes: int) -> bytes:
 def _read_text(content: bytes, hints: Hints) -> Upload:
     if not _JSON_START.match(content):
         content = as_utf8(content, hints.encoding)
-        hints = hints._replace(encoding="utf_8")
+        hints = hints.model_copy(update={"encoding": "utf_8"})
     # JSON below a stray line is no table, and its reader says which line is in the way.
     if _JSON_START.match(content) or _JSON_BELOW.match(content):
         return (read_json_lines if _SECOND_DOCUMENT.match(content[: 2**16]) else read_json)(content, hints)

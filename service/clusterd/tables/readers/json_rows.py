@@ -12,21 +12,11 @@ import polars as pl
 import pydantic_core
 import simdjson
 
-from clusterd.core.arrays import Floats
+from clusterd.core.arrays import MAX_VALUE, Floats
 from clusterd.errors import InvalidInputError, UnreadableError, quoted
 from clusterd.tables.columns import typed_table
-from clusterd.tables.readers.upload import Hints, Upload
-from clusterd.tables.rows import (
-    MAX_VALUE,
-    ROW_NAMES,
-    Rows,
-    Table,
-    as_table,
-    bad_number,
-    place,
-    require_size,
-    unique_names,
-)
+from clusterd.tables.readers.options import Hints, Upload
+from clusterd.tables.rows import ROW_NAMES, Rows, Table, as_table, bad_number, place, require_size, unique_names
 
 BULK_BYTES = 4096
 _MATRIX_START = re.compile(rb'"data"\s*:\s*\[[\s\[]*[\d-]')
@@ -204,7 +194,7 @@ def read_json(content: bytes, hints: Hints) -> Upload:
     if (data := options.pop("data", None)) is None:
         return Upload(None, options)
     if options.get("decimal") in (".", ","):
-        hints = hints._replace(decimal=options["decimal"])
+        hints = hints.model_copy(update={"decimal": options["decimal"]})
     return Upload(rows_of(data, options.pop("columns", None), options.pop("index", None), hints), options)
 
 

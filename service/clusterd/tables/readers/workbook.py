@@ -12,7 +12,7 @@ from clusterd.tables.cells import is_number, looks_numeric
 from clusterd.tables.readers.binary import require_unpacked_within, too_large
 from clusterd.tables.readers.grid import rows_of_grid
 from clusterd.tables.readers.layout import HEAD_ROWS, find_layout
-from clusterd.tables.readers.upload import Hints, Upload
+from clusterd.tables.readers.options import Hints, Upload
 from clusterd.tables.rows import name_key
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from clusterd.core.arrays import Doubles, Labels, Points, lengths
 from clusterd.core.assignment import Tally, packed, row_work, tally
+from clusterd.core.descent import Descent, Step, StepResult, descend
 from clusterd.core.kernels.bounds import FARTHEST, Bounds, Motion, move_rows, relabel_block
 from clusterd.core.kernels.nearest import ROUNDING
 from clusterd.core.kernels.tiles import aligned
@@ -18,19 +19,6 @@ from clusterd.errors import InvalidInputError
 TABLE_MIN_FEATURES, TABLE_MIN_CENTRES = 64, 32
 TABLE_SPARE_BYTES = 96 * 2**20
 RECOUNT_FALL = 1e-5
-HISTORY_CELLS = 2**22
-
-
-class Descent(NamedTuple):
-    max_iter: int
-    tol: float
-    spherical: bool = False  # rows are unit vectors, and so must the centres be
-    history: bool = False  # record the centres of each step
-
-
-class Step(NamedTuple):
-    inertia: float
-    centres: Doubles | None
 
 
 class Solution(NamedTuple):
@@ -155,26 +143,40 @@ class _Totals:
         return is_worn
 
 
+class _LocalStepper:
+    """Lloyd's steps over rows in this process."""
+
+    def __init__(self, points: Points, start: Doubles, run: Run, *, is_spherical: bool) -> None:
+        self.labelling = _Labelling(points, start, run)
+        self._totals = _Totals(points, self.labelling, run)
+        self._is_spherical = is_spherical
+
+    @property
+    def centres(self) -> Doubles:
+        return self.labelling.centres
+
+    @property
+    def inertia(self) -> float:
+        return self._totals.inertia
+
+    def step(self) -> StepResult:
+        centres = means = self._totals.means()
+        saved = self._totals.excess(means, self.centres)
+        if self._is_spherical:
+            centres = on_sphere(means, self.centres)
+            saved -= self._totals.excess(means, centres)
+
+        moved = self.labelling.move_to(centres)
+        was_recounted = self._totals.follow(saved)  # which may have moved an empty cluster's centre
+        return StepResult(changed_labels=moved > 0, is_comparable=not was_recounted)
+
+
 def lloyd(points: Points, start: Doubles, descent: Descent, run: Run) -> Solution:
-    """Runs until no label changes, an iteration gains less than `tol` of the inertia, or a limit is met."""
-    max_iter, tol, spherical, history = descent
+    """Runs Lloyd's iteration from these centres."""
     start = np.array(start, np.float64, order="C")
-    labelling = _Labelling(points, on_sphere(start, points.rows[:1].astype(np.float64)) if spherical else start, run)
-    totals = _Totals(points, labelling, run)
-    trace = [Step(totals.inertia, labelling.centres if history else None)]
-    for iteration in range(1, max_iter + 1):
-        before, means = totals.inertia, totals.means()
-        centres = on_sphere(means, labelling.centres) if spherical else means
-        saved = totals.excess(means, labelling.centres) - (totals.excess(means, centres) if spherical else 0)
-        moved = labelling.move_to(centres)
-        was_recounted = totals.follow(saved)  # which may have moved an empty cluster's centre
-        is_stalled = tol > 0 and before - totals.inertia <= tol * totals.inertia
-        converged = not was_recounted and (moved == 0 or is_stalled)
-        is_recorded = history and len(trace) * centres.size < HISTORY_CELLS
-        trace.append(Step(totals.inertia, labelling.centres if is_recorded else None))
-        run.on_progress(iteration / (iteration + min(20, max_iter - iteration)))
-        if converged or run.expired:
-            break
-    # The pass that finds nothing left to move counts as an iteration, as it does in the textbook loop.
-    n_iter = min(max_iter, iteration + (moved == 0))
-    return Solution(labelling.centres, labelling.labels, totals.inertia, n_iter, converged, trace)
+    if descent.spherical:
+        start = on_sphere(start, points.rows[:1].astype(np.float64))
+
+    stepper = _LocalStepper(points, start, run, is_spherical=descent.spherical)
+    ending = descend(stepper, descent, run)
+    return Solution(stepper.centres, stepper.labelling.labels, stepper.inertia, *ending)

@@ -8,23 +8,22 @@ Every step passes small or narrow data through unchanged. Work is counted, never
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
 from clusterd.core.algorithms.kmeans.kmeans_1d import kmeans_1d
-from clusterd.core.algorithms.kmeans.lloyd import Descent, Solution, lloyd
+from clusterd.core.algorithms.kmeans.lloyd import Solution, lloyd
 from clusterd.core.algorithms.kmeans.minibatch import minibatch
 from clusterd.core.algorithms.kmeans.projection import narrow
 from clusterd.core.algorithms.kmeans.search import Budget, search
 from clusterd.core.arrays import Doubles, Points
 from clusterd.core.assignment import row_work
 from clusterd.core.coreset import CoresetSampler
+from clusterd.core.descent import Descent
 from clusterd.core.duplicates import merge_duplicates
+from clusterd.core.options import EffortName
 from clusterd.core.run import Run
 from clusterd.core.seeding import Init, seed_centres
-
-EffortName = Literal["fast", "balanced", "thorough"]
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from clusterd.core.algorithms.kmeans.lloyd import Solution, Step
+from clusterd.core.algorithms.kmeans.lloyd import Solution
 from clusterd.core.algorithms.kmeans.pipeline import Plan, Solver
 from clusterd.core.arrays import Doubles, Labels, Points
 from clusterd.core.assignment import squared_table, tally
 from clusterd.core.coreset import CoresetSampler
+from clusterd.core.descent import Step
 from clusterd.core.metrics.distances import on_sphere
 from clusterd.core.run import Run
 from clusterd.core.seeding import seed_centres
@@ -105,7 +106,6 @@ def within_sizes(
     solve: Solver, points: Points, plan: Plan, low: int, high: int, rng: np.random.Generator, run: Run
 ) -> Solution:
     """Requires k * low <= n <= k * high. The first start is the solution without limits."""
-    run.require(32 * points.n * plan.k * min(run.threads, plan.n_init))
     free = solve(points, plan, rng, run.stage(0, 0.1))
     sizes = np.bincount(free.labels)
     if low <= sizes.min() and sizes.max() <= high:
