@@ -55,7 +55,7 @@ def test_no_swap_improves_on_kmedoids(seed, k, metric):
     rows = np.random.default_rng(seed).normal(size=(30, 2))
     table = cdist(rows, rows, metric.replace("manhattan", "cityblock"))
     found = fitted(rows, k=k, algorithm="kmedoids", metric=metric)
-    swaps = ([*kept, row] for kept in combinations(found.found.medoids, k - 1) for row in range(30))
+    swaps = ([*kept, row] for kept in combinations(found.result.medoids, k - 1) for row in range(30))
     assert found.distances.sum() == pytest.approx(min(table[swapped].min(axis=0).sum() for swapped in swaps))
 
 

@@ -8,7 +8,7 @@ from sklearn import metrics
 from sklearn.cluster import KMeans
 
 from clusterd.core.arrays import Points
-from clusterd.core.fitting import fit
+from clusterd.core.fitting import default_ids, fit
 from clusterd.core.metrics.agreement import compare
 from clusterd.core.run import Run
 from tests.core.fitting import estimator, fitted
@@ -90,10 +90,11 @@ def test_every_cluster_has_rows_and_predict_repeats_the_labels_despite_ties(seed
     rng = np.random.default_rng(seed)
     rows = np.vstack([list(product(range(3), repeat=2)), rng.integers(3, size=(40, 2))]).astype(float)
     found = fitted(rows, k=k, algorithm=algorithm, init=init, seed=seed)
-    assert found.sizes.tolist() == sorted(np.bincount(found.labels), reverse=True)
+    by_id = found.sizes[np.argsort(default_ids(found, estimator(), Run()))]
+    assert by_id.tolist() == sorted(np.bincount(found.labels), reverse=True)
     assert len(found.sizes) == k
     assert found.sizes.min() > 0
-    np.testing.assert_array_equal(found.rule.apply(rows, Run())[0], found.labels)
+    np.testing.assert_array_equal(found.predictor.predict(rows, Run())[0], found.labels)
 
 
 def test_a_time_limit_ends_the_search_early(rng):

@@ -39,7 +39,7 @@ def test_equal_rows_get_one_label_in_the_fit_and_after(seed, algorithm, metric):
     rows = rows[rng.integers(len(rows), size=len(rows))]
     found = fitted(rows, algorithm=algorithm, metric=metric)
     assert len(np.unique(np.column_stack([rows, found.labels]), axis=0)) == len(np.unique(rows, axis=0))
-    np.testing.assert_array_equal(found.rule.apply(rows, Run())[0], found.labels)
+    np.testing.assert_array_equal(found.predictor.predict(rows, Run())[0], found.labels)
 
 
 @given(st.integers(0, 2**32), st.booleans())
