@@ -140,3 +140,9 @@ def test_a_matrix_whose_columns_have_roles_is_predicted_as_it_was_sent(server):
         model = server.fit(rows, k=2, **options)
         assert server.predict(model, rows)["labels"] == model["labels"]
     assert server.fit(rows, k=2, truth=[True, True, False, False])["evaluation"]["ari"] == 1
+
+
+def test_k_is_chosen_within_the_range_that_is_given(server):
+    rows = blobs(300, 2, 3)[0]
+    assert [server.fit(rows, **limits)["k"] for limits in ({}, {"k_min": 5, "k_max": 5}, {"k_max": 2})] == [3, 5, 2]
+    problem(server.send("/models", rows, k=3, k_max=8), 422, "invalid_option")

@@ -9,7 +9,7 @@ from tests.samples import blobs
 
 
 def selected(rows, k_min=2, k_max=None, weights=None):
-    return select_k(Points.of(np.asarray(rows, float), weights), estimator(), k_min, k_max, Run(2))
+    return select_k(Points.of(np.asarray(rows, float), weights), estimator(k_min=k_min, k_max=k_max), Run(2))
 
 
 @pytest.mark.parametrize(("n", "d", "k"), [(200, 1, 3), (300, 2, 2), (600, 3, 7), (4000, 2, 24), (40_000, 30, 14)])

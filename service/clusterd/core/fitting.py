@@ -55,8 +55,8 @@ def fit(points: Points, estimator: Estimator, run: Run, measured: Measured | Non
 
     selection = None
     if estimator.algorithm.takes_k:
-        if options.fixed_k is None and count_distinct(data.active.rows, 2) == 2:
-            selection, run = select_k(points, estimator, 2, None, run.stage(0, 0.6), measured), run.stage(0.6, 1)
+        if options.fixed_k is None and (options.k_min > 2 or count_distinct(data.active.rows, 2) == 2):
+            selection, run = select_k(points, estimator, run.stage(0, 0.6), measured), run.stage(0.6, 1)
         k = selection.verdict.k if selection else options.fixed_k or 1
         require_distinct(data.every, k, options.metric)
         feasible_ks(points.n, options.min_size, options.max_size, range(k, k + 1))

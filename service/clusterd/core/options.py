@@ -9,7 +9,7 @@ from clusterd.core.arrays import MAX_VALUE, Doubles
 from clusterd.core.metrics.distances import SPHERICAL, Metric
 from clusterd.core.seeding import Seeding
 
-MAX_K = 16_384
+MAX_K, MAX_SWEEP_K = 16_384, 512
 
 STRICT = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, frozen=True)
 Number = Annotated[float, Field(ge=-MAX_VALUE, le=MAX_VALUE)]
@@ -42,6 +42,10 @@ class AlgorithmOptions(DistanceOptions):
 
     k: Annotated[int, Field(ge=1, le=MAX_K)] | Literal["auto"] = Field(
         "auto", description="auto chooses as /k-selection does."
+    )
+    k_min: int = Field(2, ge=1, le=MAX_SWEEP_K, description="The least k that auto may choose.")
+    k_max: int | None = Field(
+        None, ge=1, le=MAX_SWEEP_K, description="Unset: 10, extended up to 128 while the evidence points higher."
     )
     effort: EffortName = Field("balanced", description="How hard k-means searches.")
     init: Seeding | list[list[Number]] | list[Number] = Field("k-means++", description="Or centres, in your units.")

@@ -45,7 +45,7 @@ def _plan(options: FitOptions, source: RowSource, catalog: Catalog, settings: Se
         previous = orjson.loads(catalog.model_document(options.previous_model))
         options, previous_id = inherit_options(options, previous, source.stored["columns"]), previous["id"]
 
-    ks = range(options.fixed_k or 1, (options.fixed_k or USUAL_K_MAX) + 1)
+    ks = range(options.fixed_k or 1, (options.fixed_k or options.k_max or max(USUAL_K_MAX, options.k_min)) + 1)
     return plan_clustering(options, source, catalog.blobs, settings, ks, "k")._replace(previous_model_id=previous_id)
 
 

@@ -81,10 +81,16 @@ def option_changes(previous: ModelDocument, refit: ModelDocument) -> dict[str, O
     """Returns the options that differ, as resolved. `features` are those that were used, named or not."""
 
     def resolved(model: ModelDocument) -> dict[str, Any]:
-        return model["options"] | {
-            "features": model["features"],
-            "weights": "weights" in model.get("options_given", ()),
-        }
+        # A model does not list the options that came after it, and was fitted as at their defaults.
+        defaults = {"k_min": 2} if "k" in model["options"] else {}
+        return (
+            defaults
+            | model["options"]
+            | {
+                "features": model["features"],
+                "weights": "weights" in model.get("options_given", ()),
+            }
+        )
 
     before, after = resolved(previous), resolved(refit)
     return {

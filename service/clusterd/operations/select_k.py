@@ -31,7 +31,7 @@ def recommendation(selection: Selection) -> Recommendation:
 def recommend_k(options: SelectOptions, data: PreparedData, points: Points, n_rows: int, run: Run) -> NewSelection:
     """Sweeps k over `points`, which are the prepared rows or a weighted summary of all `n_rows`."""
     sweep = run.stage(0.02, 1).within(options.time_limit)
-    selection = select_k(points, options.estimator, options.k_min, options.k_max, sweep, data.measured())
+    selection = select_k(points, options.estimator, sweep, data.measured())
 
     scores = [{key: getattr(row, key) for key in KScores.__annotations__} for row in selection.scores]
     resolved = resolved_options(options, data, k_max=selection.scores[-1].k)

@@ -13,7 +13,6 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validat
 from clusterd.core.algorithms.base import Algorithm, Estimator
 from clusterd.core.algorithms.registry import ALGORITHMS
 from clusterd.core.options import MAX_K, STRICT, AlgorithmOptions, EffortName, Seed
-from clusterd.core.selection.select import MAX_SWEEP_K
 from clusterd.preprocess.options import PreprocessOptions
 from clusterd.tables.readers.options import FileOptions
 from clusterd.tables.writers import FileFormat
@@ -36,7 +35,7 @@ else:
 
 # Options that only some algorithms take, each with the name that an algorithm lists it under.
 _SELECTIVE = {name: name for name in AlgorithmOptions.model_fields if name not in ("metric", "seed")}
-_SELECTIVE |= {"weights": "weights", "weight_column": "weights"}
+_SELECTIVE |= {"weights": "weights", "weight_column": "weights", "k_min": "k", "k_max": "k"}
 
 
 def _names_of(algorithms: Iterable[Algorithm]) -> str:
@@ -101,6 +100,10 @@ class ClusteringOptions(AlgorithmOptions, PreprocessOptions, RowsOptions):
         for values, column in (("weights", "weight_column"), ("truth", "truth_column")):
             if getattr(self, values) is not None and getattr(self, column) is not None:
                 raise ValueError(f"Give {values} or {column}, not both")
+        if self.k_max is not None and not 0 <= self.k_max - self.k_min < MAX_SWEEP_VALUES:
+            raise ValueError(f"k_max must be at least k_min, and less than {MAX_SWEEP_VALUES} above it")
+        if self.fixed_k and {"k_min", "k_max"} & set(self.given):
+            raise ValueError("k_min and k_max are the range for k auto. Give them or k, not both")
         if not isinstance(self.init, str) and len(set(map(np.shape, self.init))) != 1:
             raise ValueError("init must hold at least one centre, all of one length")
         return self
@@ -131,10 +134,6 @@ class SelectOptions(ClusteringOptions):
     """How to choose k."""
 
     k: Literal["auto"] = Field("auto", description="Accepted so that a fit's options can be sent unchanged.")
-    k_min: int = Field(2, ge=1, le=MAX_SWEEP_K)
-    k_max: int | None = Field(
-        None, ge=1, le=MAX_SWEEP_K, description="Unset: 10, extended up to 128 while the evidence points higher."
-    )
 
     @model_validator(mode="after")
     def _check_range(self) -> Self:
@@ -144,8 +143,6 @@ class SelectOptions(ClusteringOptions):
             raise ValueError("history belongs to a fit. Remove it")
         if not ALGORITHMS[self.algorithm].takes_k:
             raise ValueError(f"{self.algorithm} finds its own number of clusters. Fit it at /models")
-        if self.k_max is not None and not 0 <= self.k_max - self.k_min < MAX_SWEEP_VALUES:
-            raise ValueError(f"k_max must be at least k_min, and less than {MAX_SWEEP_VALUES} above it")
         return self
 
 

@@ -5,19 +5,19 @@ import numpy as np
 from clusterd.core.algorithms.base import Estimator
 from clusterd.core.arrays import Points
 from clusterd.core.feasibility import feasible_ks, require_distinct
+from clusterd.core.options import MAX_SWEEP_K
 from clusterd.core.rescaling import RescaledData
 from clusterd.core.run import Run, serial_blas
 from clusterd.core.selection.measured import Measured, select_by_measurements
 from clusterd.core.selection.survey import LADDER, Selection, explore
 
-USUAL_K_MAX, MAX_SWEEP_K = 10, 512
+USUAL_K_MAX = 10
 
 
-def select_k(
-    points: Points, estimator: Estimator, k_min: int, k_max: int | None, run: Run, measured: Measured | None = None
-) -> Selection:
+def select_k(points: Points, estimator: Estimator, run: Run, measured: Measured | None = None) -> Selection:
     """Sweeps k and recommends a value. With `measured`, it goes by those cells."""
     options = estimator.options
+    k_min, k_max = options.k_min, options.k_max
     require_distinct(points, k_min, options.metric, "k_min")
     data = RescaledData.of(points)
     if measured and measured.rows is not None and data.active is not data.every:
