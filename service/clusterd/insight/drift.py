@@ -107,7 +107,7 @@ def _features(model: Model, encoded: Floats, judge: _Judge) -> list[FeatureDrift
     sample, tests = model.sample, []
     weights = sample.weights * sample.weights.sum() / (sample.weights**2).sum()
     for feature, span in zip(model.preprocessor.features, model.preprocessor.spans, strict=True):
-        if feature.levels:
+        if not feature.is_quantity:
             counts = encoded[:, span].sum(axis=0, dtype=np.float64)
             unseen = len(encoded) - counts.sum()
             test = judge.compare(np.append(weights @ sample.encoded[:, span], 0), np.append(counts, unseen))

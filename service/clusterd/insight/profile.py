@@ -131,11 +131,10 @@ def _number(model: Model, name: str, column: int, position: int, members: Indice
 
 def _features(model: Model, position: int, members: Indices, shown: set[str]) -> Iterator[FeatureProfile]:
     for feature, span in zip(model.preprocessor.features, model.preprocessor.spans, strict=True):
-        if feature.name in shown and feature.levels:
-            shares = np.abs(model.means[position, span]).round(12).tolist()
-            yield FeatureProfile(name=feature.name, levels=dict(zip(feature.levels, shares, strict=True)))
-        elif feature.name in shown:
+        if feature.name in shown and feature.is_quantity:
             yield _number(model, feature.name, span.start, position, members)
+        elif feature.name in shown:
+            yield FeatureProfile(name=feature.name, levels=feature.describe(model.means[position, span])["levels"])
 
 
 def _typical_rows(model: Model, members: Indices, shown: set[str]) -> Iterator[TypicalRow]:

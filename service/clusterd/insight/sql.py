@@ -1,28 +1,21 @@
-"""A model as one SELECT, preprocessor included, that adds a `cluster` column to a table.
+"""A model as one SELECT, preprocessing included, that adds a `cluster` column to a table.
 
 For each row, nested selects make keys of the features' cells (k0, k1...), read their numbers and levels (f0...),
 encode those (e0...), and scale them (p0...). The nearest centre is then the first of a sorted list.
 """
 
-import string
 from abc import ABC, abstractmethod
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from clusterd.errors import InvalidInputError, not_applicable
 from clusterd.model.model import Model
-from clusterd.preprocess.encoding import Feature, level_positions, positions_as_numbers
-from clusterd.tables.cells import BLANKS, NO_NUMBER
-from clusterd.tables.column_types import MISSING_LEVEL
-from clusterd.tables.flags import FLAGS
-from clusterd.tables.rows import tidy_name
+from clusterd.preprocess.encoders.base import Encoder
+from clusterd.tables.rows import Decimal
 
 Dialect = Literal["sqlite", "postgresql", "duckdb"]
 MOST_COLUMNS = 1500  # PostgreSQL's rows hold 1,600
-
-_ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 
 
 def _quoted(text: str, mark: str) -> str:
@@ -58,7 +51,7 @@ class _Database(ABC):
     """What differs between databases; above all, how a feature's column is found whatever its case and spacing."""
 
     table: Sequence[str]  # its name, after any schema's
-    features: Sequence[Feature]
+    features: Sequence[Encoder]
 
     # Keeps the planner from merging a select into the one around it, where each use would compute it anew.
     fence = " OFFSET 0"
@@ -93,7 +86,7 @@ class _Database(ABC):
 class _PostgreSQL(_Database):
     """A name made without quotes is in lower case, and one made with them is not. As JSON, a row shows which."""
 
-    def _column_of(self, feature: Feature) -> str:
+    def _column_of(self, feature: Encoder) -> str:
         """Its name in the table, which is looked up once. A name is cut off at 63 bytes."""
         header, name = (f"CAST({_literal(text)} AS NAME)" for text in (feature.header or feature.name, feature.name))
         names = f"jsonb_object_keys((SELECT to_jsonb(one.*) FROM {self.source} AS one LIMIT 1)) AS name"
@@ -116,7 +109,7 @@ class _DuckDB(_Database):
         return self.select(_aliased("k", (self.key(f"t.clusterd_{j}") for j in range(len(self.features)))))
 
     @staticmethod
-    def _column_of(feature: Feature) -> str:
+    def _column_of(feature: Encoder) -> str:
         words = ("".join(c if c.isalnum() else f"\\x{{{ord(c):x}}}" for c in word) for word in feature.name.split())
         pattern = r"(?i)^[\s\pZ]*" + r"[\s\pZ]+".join(words) + r"[\s\pZ]*$"
         return f"COLUMNS({_literal(pattern)})"
@@ -154,10 +147,10 @@ class _SQLite(_Database):
         return f"CASE WHEN {key} GLOB '*[^0-9e.+-]*' THEN {failure} ELSE {super().as_number(key)} END"
 
     @staticmethod
-    def _spellings(feature: Feature) -> list[str]:
+    def _spellings(feature: Encoder) -> list[str]:
         return [feature.header, feature.name] if feature.header and feature.header != feature.name else []
 
-    def _cell(self, feature: Feature) -> str:
+    def _cell(self, feature: Encoder) -> str:
         if not (spellings := self._spellings(feature)):
             return f"t.{_name(feature.name)}"
         columns = f"pragma_table_xinfo({', '.join(map(_literal, reversed(self.table)))})"
@@ -165,11 +158,11 @@ class _SQLite(_Database):
         failure = self._failure(_literal(f"no such column: {feature.name}"))
         return f"COALESCE({', '.join(map(_name, spellings))}, CASE WHEN {is_absent} THEN {failure} END)"
 
-    def _key_of(self, feature: Feature) -> str:
+    def _key_of(self, feature: Encoder) -> str:
         """A number stays one, since its text has only 15 digits."""
         cell = self._cell(feature)
         key = self.key(cell)
-        return key if feature.levels else f"CASE WHEN typeof({cell}) = 'real' THEN {cell} ELSE {key} END"
+        return f"CASE WHEN typeof({cell}) = 'real' THEN {cell} ELSE {key} END" if feature.reads_numbers else key
 
     def keys(self) -> str:
         return self.select(_aliased("k", map(self._key_of, self.features)))
@@ -185,53 +178,36 @@ _DATABASES: dict[Dialect, type[_Database]] = {"sqlite": _SQLite, "postgresql": _
 
 @dataclass(frozen=True)
 class _Writer:
-    """Writes the model's preprocessor. Feature j has its cell's key in kj."""
+    """Writes the model's preprocessing, and is the `Sql` that its encoders see. Feature j has its cell's key in kj."""
 
     model: Model
     database: _Database
 
-    def _level_keys(self, levels: Sequence[str]) -> dict[int, list[str]]:
-        """For each level, the keys that /predict takes for it."""
-        preprocessor = self.model.preprocessor
-        as_numbers = positions_as_numbers(levels, preprocessor.decimal)
-        positions = {f"{key}.0": at for key, at in as_numbers.items()} | as_numbers | level_positions(levels)
-        keys: dict[int, list[str]] = defaultdict(list)
-        for key, at in positions.items():
-            keys[at] += [key, f"{key}."]
-        for at, level in enumerate(levels):
-            # SQLite lowers ASCII only; so does PostgreSQL in the C locale.
-            keys[at] += [tidy_name(form).translate(_ASCII_LOWER) for form in (level, level.upper(), level.title())]
-        return keys
+    @property
+    def markers(self) -> Sequence[str]:
+        return self.model.preprocessor.markers
 
-    def _value(self, j: int, feature: Feature) -> str:
-        """A number feature, or NULL where it is missing."""
-        cases = f"WHEN {_one_of(f'k{j}', [*NO_NUMBER, *self.model.preprocessor.markers])} THEN NULL"
-        for flag in (1, 0) if feature.could_be_flag else ():
-            cases += f" WHEN {_one_of(f'k{j}', (key for key in FLAGS if FLAGS[key] == flag))} THEN {flag}"
-        value = f"CASE {cases} ELSE {self.database.as_number(f'k{j}')} END"
-        for code in feature.codes:
-            value = f"NULLIF({value}, {self.database.number(code)})"
-        return value
+    @property
+    def decimal(self) -> Decimal:
+        return self.model.preprocessor.decimal
 
-    def values(self) -> Iterator[str]:
-        """For each feature its number, or its level's position, which is -1 if unseen. NULL is a missing cell."""
-        preprocessor = self.model.preprocessor
-        for j, feature in enumerate(preprocessor.features):
-            if not feature.levels:
-                yield self._value(j, feature)
-                continue
-            keys = self._level_keys(feature.levels)
-            cases = " ".join(f"WHEN {_one_of(f'k{j}', keys[at])} THEN {at}" for at in range(feature.width))
-            yield f"CASE WHEN {_one_of(f'k{j}', [*BLANKS, *preprocessor.markers])} THEN NULL {cases} ELSE -1 END"
+    def number(self, value: float) -> str:
+        return self.database.number(value)
+
+    def as_number(self, key: str) -> str:
+        return self.database.as_number(key)
+
+    def one_of(self, key: str, texts: Iterable[str]) -> str:
+        return _one_of(key, texts)
+
+    def values(self) -> list[str]:
+        """Returns what each feature reads its cell as, which is NULL for a missing one."""
+        return [feature.sql_value(f"k{j}", self) for j, feature in enumerate(self.model.preprocessor.features)]
 
     def encoded(self) -> Iterator[str]:
+        """Yields the encoded columns, from values that are named f0, f1 and so on."""
         for j, feature in enumerate(self.model.preprocessor.features):
-            if not feature.levels:
-                yield f"COALESCE(f{j}, {self.database.number(feature.fill)})"
-                continue
-            if_missing = level_positions(feature.levels).get(MISSING_LEVEL, -1)
-            for at in range(feature.width):
-                yield f"CASE COALESCE(f{j}, {if_missing}) WHEN {at} THEN 1 ELSE 0 END"
+            yield from feature.sql_columns(f"f{j}", self)
 
     def has_label(self) -> str:
         """A model that imputes needs a value in some feature, and any other needs one in each."""
@@ -252,7 +228,7 @@ class _Writer:
 
 
 def to_sql(model: Model, dialect: Dialect, table: str) -> str:
-    """`table` may be schema.table."""
+    """Returns the SELECT that labels the rows of `table`, which may be schema.table."""
     predictor, features = model.predictor, model.preprocessor.features
     columns = range(predictor.centres.shape[1])
     cost = _sum([predictor.sql_cost(f"p{j}", f"c{j}") for j in columns])

@@ -1,9 +1,10 @@
 """A model as JSON, to take away and to bring back. Nothing that comes back is trusted until it is checked here."""
 
-from typing import Annotated, Literal, Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, Field, model_validator
+from pydantic import BaseModel, Field, create_model, model_validator
 
 from clusterd.core.algorithms.registry import ALGORITHMS
 from clusterd.core.anomalies.detector import TAILS
@@ -11,6 +12,9 @@ from clusterd.core.arrays import MAX_VALUE, lengths
 from clusterd.core.metrics.distances import SPHERICAL, Metric
 from clusterd.core.options import STRICT, Number
 from clusterd.core.predictors.nearest_prototype import NearestPrototype
+from clusterd.model.stored import read_features
+from clusterd.preprocess.encoders.base import Encoder
+from clusterd.preprocess.encoders.registry import ENCODERS
 from clusterd.preprocess.encoding import Missing
 from clusterd.tables.rows import MAX_COLUMNS, DecimalMark, name_key
 
@@ -23,11 +27,18 @@ class Strict(BaseModel):
     model_config = STRICT
 
 
-class PortableFeatures(Strict):
+class _CommonFields(Strict):
     names: Annotated[list[Annotated[str, Field(min_length=1)]], Field(min_length=1, max_length=MAX_COLUMNS)]
+    kinds: list[str]
     fills: list[Number]
-    levels: dict[str, Annotated[list[str], Field(min_length=1)]]
-    codes: dict[str, list[Number]]
+
+
+if TYPE_CHECKING:
+    PortableFeatures = _CommonFields
+else:
+    # What each kind of feature stores beside those, by the feature's name.
+    _OWN_FIELDS = {key: (dict[str, of], {}) for one in ENCODERS.values() for key, of in one.stored_fields.items()}
+    PortableFeatures = create_model("PortableFeatures", __base__=_CommonFields, **_OWN_FIELDS)
 
 
 class PortableScaling(Strict):
@@ -101,11 +112,17 @@ class PortableModel(Strict):
     follows_rule: bool
     detector: PortableDetector | None
 
+    @cached_property
+    def _encoders(self) -> list[Encoder]:
+        features = self.preparation.features
+        _require(len(features.kinds) == len(features.fills) == len(features.names), "kinds and fills must follow names")
+        _require(set(features.kinds) <= set(ENCODERS), f"kinds must be among {', '.join(ENCODERS)}")
+        return read_features(features.model_dump())
+
     @property
     def _widths(self) -> tuple[int, int]:
         """Of encoded rows, and of prepared ones."""
-        features = self.preparation.features
-        width = sum(len(features.levels.get(name, [name])) for name in features.names)
+        width = sum(encoder.width for encoder in self._encoders)
         return width, 3 if self.rule.metric == "haversine" else width
 
     @model_validator(mode="after")
@@ -119,14 +136,12 @@ class PortableModel(Strict):
 
     def _check_preparation(self) -> None:
         features, metric, width = self.preparation.features, self.rule.metric, self._widths[0]
-        _require(len(features.fills) == len(features.names), "fills must follow names")
-        _require({*features.levels, *features.codes} <= {*features.names}, "levels and codes must follow names")
-        for names in (features.names, *features.levels.values()):
-            _require(len(set(map(name_key, names))) == len(names), "features, and the levels of each, must differ")
+        _require(len(set(map(name_key, features.names))) == len(features.names), "features must differ")
         for name, values in self.preparation.scaling:
             _require(len(values) == width, f"scaling.{name} needs {width} values")
         _require(self.preparation.metric == metric, "preparation and rule must have one metric")
-        _require(metric != "haversine" or (width == 2 and not features.levels), "haversine needs two number features")
+        are_two_numbers = [encoder.reads_numbers for encoder in self._encoders] == [True, True]
+        _require(metric != "haversine" or are_two_numbers, "haversine needs two number features")
 
     def _check_clusters(self) -> None:
         rule, k, (width, d) = self.rule, len(self.rule.ids), self._widths

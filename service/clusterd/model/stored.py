@@ -15,8 +15,10 @@ from clusterd.core.kernels.measure import Measures
 from clusterd.core.predictors.base import Predictor
 from clusterd.core.predictors.nearest_centre import NearestCentre
 from clusterd.core.predictors.nearest_prototype import NearestPrototype, Prototypes
+from clusterd.errors import InvalidInputError
 from clusterd.model.model import LabelledRows, Model, TrainingData
-from clusterd.preprocess.encoding import Feature
+from clusterd.preprocess.encoders.base import Encoder
+from clusterd.preprocess.encoders.registry import ENCODERS
 from clusterd.preprocess.preprocessor import Preprocessor
 from clusterd.preprocess.scaling import Scaling
 from clusterd.tables.rows import tidy_name
@@ -28,8 +30,12 @@ HEADER = {"format": "clusterd-model", "version": VERSION}
 
 
 def _from_version_1(stored: Stored) -> Stored:
-    """Its exports had thresholds on the distance to each cluster's centre: a mode for each, and no measures."""
+    """Its features were numbers or had levels. Its exports had thresholds on the distance to each centre."""
     upgraded = {key: value for key, value in stored.items() if key != "thresholds"} | {"detector": None}
+    features = stored["preparation"]["features"]
+    kinds = ["category" if name in features["levels"] else "number" for name in features["names"]]
+    upgraded["preparation"] = stored["preparation"] | {"features": features | {"kinds": kinds}}
+
     if np.iterable(thresholds := stored.get("thresholds")):
         k = len(stored["thresholds"])
         upgraded["detector"] = {
@@ -47,9 +53,12 @@ UPGRADES: dict[int, Callable[[Stored], Stored]] = {1: _from_version_1}
 
 def upgraded(stored: Stored) -> Stored:
     """Returns the stored form of any released version as that of this one."""
-    for version, step in UPGRADES.items():
-        if stored.get("version") == version:
-            stored = step(stored) | {"version": version + 1}
+    try:
+        for version, step in UPGRADES.items():
+            if stored.get("version") == version:
+                stored = step(stored) | {"version": version + 1}
+    except (KeyError, TypeError):  # only an export can be so, since an artifact has a digest
+        raise InvalidInputError("invalid_export", "The export lacks parts that its version has.") from None
     return stored
 
 
@@ -62,25 +71,28 @@ def _matrix(rows: Any, width: int) -> Doubles:
     return _doubles(rows).reshape(-1, width)
 
 
-def _write_features(features: list[Feature]) -> Stored:
-    """By column and not one by one: pickling a thousand small dicts takes longer than many a fit.
+def _write_features(features: list[Encoder]) -> Stored:
+    """By field and not one by one: pickling a thousand small dicts takes longer than many a fit.
 
     They are named as the training file spelled them, which is how a database knows them.
     """
-    by_header = {feature.header or feature.name: feature for feature in features}
-    return {
-        "names": list(by_header),
-        "fills": _doubles([feature.fill for feature in features]),
-        "levels": {header: feature.levels for header, feature in by_header.items() if feature.levels},
-        "codes": {header: feature.codes for header, feature in by_header.items() if feature.codes},
-    }
+    headers = [feature.header or feature.name for feature in features]
+    fields: Stored = {field: {} for encoder in ENCODERS.values() for field in encoder.stored_fields}
+    for header, feature in zip(headers, features, strict=True):
+        for field, value in feature.to_stored().items():
+            fields[field][header] = value
+    kinds, fills = [feature.kind for feature in features], _doubles([feature.fill for feature in features])
+    return {"names": headers, "kinds": kinds, "fills": fills, **fields}
 
 
-def _read_features(stored: Stored) -> list[Feature]:
-    return [
-        Feature(tidy_name(header), stored["levels"].get(header), float(fill), stored["codes"].get(header, []), header)
-        for header, fill in zip(stored["names"], stored["fills"], strict=True)
-    ]
+def read_features(stored: Stored) -> list[Encoder]:
+    """Returns the encoders in a stored form, or raises ValueError."""
+    features = []
+    for header, kind, fill in zip(stored["names"], stored["kinds"], stored["fills"], strict=True):
+        encoder = ENCODERS[kind]
+        own = {field: stored[field][header] for field in encoder.stored_fields if header in stored.get(field, ())}
+        features.append(encoder.from_stored(own, name=tidy_name(header), header=header, fill=float(fill)))
+    return features
 
 
 def _write_preprocessor(preprocessor: Preprocessor) -> Stored:
@@ -102,7 +114,7 @@ def _write_preprocessor(preprocessor: Preprocessor) -> Stored:
 def _read_preprocessor(stored: Stored) -> Preprocessor:
     scaling = stored["scaling"]
     return Preprocessor(
-        features=_read_features(stored["features"]),
+        features=read_features(stored["features"]),
         scaling=Scaling(
             logged=np.array(scaling["logged"], bool),
             offsets=_doubles(scaling["offsets"]),

@@ -34,7 +34,7 @@ def estimator_for(options: ClusteringOptions, data: PreparedData, run: Run) -> E
     centres, preprocessor = options.start, data.preprocessor
     if isinstance(centres, str):
         return options.estimator
-    if centres.shape[1] != len(preprocessor.features) or any(feature.levels for feature in preprocessor.features):
+    if centres.shape[1] != len(preprocessor.features) or not preprocessor.reads_numbers:
         raise InvalidInputError(
             "invalid_option",
             f"init has {centres.shape[1]} value(s) a centre. "

@@ -8,31 +8,18 @@ import polars as pl
 from typing_extensions import TypedDict
 
 from clusterd.core.arrays import Doubles, Floats, Indices
-from clusterd.core.quantiles import quantiles
 from clusterd.core.run import Run
 from clusterd.errors import InvalidInputError, Notice, listed, notice, quoted
-from clusterd.preprocess.encoding import Feature, read_levels, read_numbers, without_codes
+from clusterd.preprocess.encoders.base import Encoder, TrainingColumn
+from clusterd.preprocess.encoders.category import read_levels
+from clusterd.preprocess.encoders.number import read_numbers, without_codes
+from clusterd.preprocess.encoders.registry import ENCODERS
 from clusterd.preprocess.missing_codes import find_codes
 from clusterd.preprocess.options import PreprocessOptions
 from clusterd.tables.cells import holds_codes, is_prose, looks_numeric, without
-from clusterd.tables.column_types import (
-    MOST_LEVELS,
-    NEARLY_CONSTANT,
-    PROBE_ROWS,
-    Kind,
-    Verdict,
-    distinct_cells,
-    judge,
-    level_keys,
-)
+from clusterd.tables.column_types import MOST_LEVELS, PROBE_ROWS, Kind, Verdict, distinct_cells, judge, level_keys
 from clusterd.tables.numerals import NEARLY_ALL
 from clusterd.tables.rows import Table
-
-MOST_NAMED_LEVELS = 1000
-MOSTLY_MISSING = 0.5
-MEDIAN_ROWS = 20_000
-# Stepping by this prime scatters over any number of rows, however periodic they are.
-STRIDE = 2_654_435_761
 
 
 class Ignored(TypedDict):
@@ -42,8 +29,10 @@ class Ignored(TypedDict):
     reason: str
 
 
-class Choice(NamedTuple):
-    features: list[Feature]
+class ColumnRoles(NamedTuple):
+    """What becomes of a table's columns."""
+
+    features: list[Encoder]
     ignored: list[Ignored]
     identifier: str | None  # the first column that tells the rows apart
     notices: list[Notice]
@@ -91,42 +80,11 @@ def _code_notices(numbers: dict[str, Doubles], codes: dict[str, list[float]]) ->
     return notices
 
 
-def _median(values: Doubles, weights: Floats) -> float:
-    present = ~np.isnan(values)
-    if len(weights):
-        present &= weights > 0
-        weights = weights[present]
-    return float(quantiles(values[present], [0.5], weights)[0]) if present.any() else 0.0
-
-
-def _number(name: str, values: Doubles, codes: list[float], weights: Floats) -> tuple[Feature, str | None]:
-    """The feature, and any reason to leave it out."""
-    gaps = np.count_nonzero(np.isnan(values))
-    # The fill of a large column without gaps serves only later rows, and a sample's median is enough for that.
-    some = slice(None) if gaps or len(values) <= MEDIAN_ROWS else np.arange(MEDIAN_ROWS) * STRIDE % len(values)
-    feature = Feature(name, None, _median(values[some], weights[some] if len(weights) else weights), codes)
-    if gaps > MOSTLY_MISSING * len(values):
-        return feature, "mostly missing"
-    return feature, "constant" if gaps and np.nanmin(values) == np.nanmax(values) else None
-
-
-def _category(column: pl.Series, markers: Sequence[str]) -> tuple[Feature, str | None]:
-    counts = read_levels(column, markers)
-    feature = Feature(column.name, list(counts))
-    if feature.width > MOST_NAMED_LEVELS:
-        detail = f"Column {quoted(column.name)} has {feature.width} levels; the limit is {MOST_NAMED_LEVELS}."
-        raise InvalidInputError("unusable_feature", f"{detail} Group them, or leave it out.", "features")
-    if column.null_count() > MOSTLY_MISSING * len(column):
-        return feature, "mostly missing"
-    if max(counts.values()) >= NEARLY_CONSTANT * len(column):
-        return feature, "constant" if len(counts) == 1 else "nearly constant"
-    return feature, None
-
-
 class _Candidates(NamedTuple):
     """The columns that may become features."""
 
     frame: pl.DataFrame
+    kinds: Mapping[str, Kind]
     numbers: dict[str, Doubles]  # NaN where a cell is missing or holds one of its column's codes
     codes: dict[str, list[float]]
     markers: Sequence[str]
@@ -145,19 +103,20 @@ class _Candidates(NamedTuple):
                 break
         return empty
 
-    def _learn_without(self, empty: Indices, names: Sequence[str], run: Run) -> list[tuple[Feature, str | None]]:
+    def _learn_without(self, empty: Indices, names: Sequence[str], run: Run) -> list[tuple[Encoder, str | None]]:
         n = self.frame.height
         rows = np.delete(np.arange(n), empty) if 0 < len(empty) < n else slice(None)
         weights = self.weights[rows] if len(self.weights) else self.weights
 
-        def learn(name: str) -> tuple[Feature, str | None]:
-            if name in self.numbers:
-                return _number(name, self.numbers[name][rows], self.codes.get(name, []), weights)
-            return _category(self.frame[name][rows], self.markers)
+        def learn(name: str) -> tuple[Encoder, str | None]:
+            numbers = self.numbers[name][rows] if name in self.numbers else None
+            cells, codes = self.frame[name][rows], self.codes.get(name, [])
+            column = TrainingColumn(cells, self.kinds[name], numbers, codes, self.markers, weights)
+            return next(encoder for encoder in ENCODERS.values() if encoder.accepts(column)).fit(column)
 
         return run.map(learn, names)
 
-    def learn(self, names: Sequence[str], run: Run, *, keeps_all: bool) -> tuple[list[Feature], dict[str, str]]:
+    def learn(self, names: Sequence[str], run: Run, *, keeps_all: bool) -> tuple[list[Encoder], dict[str, str]]:
         """Learns the features from the rows that have a value in one, and gives the flaws of the other columns."""
         flaws: dict[str, str] = {}
         empty = self._empty_rows(names)
@@ -197,8 +156,8 @@ def _row_identifier(frame: pl.DataFrame, verdicts: Mapping[str, Verdict]) -> str
     return next((name for name in names if frame[name].n_unique() >= NEARLY_ALL * frame.height), None)
 
 
-def choose_features(table: Table, options: PreprocessOptions, weights: Floats, run: Run) -> Choice:
-    """The options's features are used whatever they hold. Its markers, even none, replace the search for codes."""
+def choose_features(table: Table, options: PreprocessOptions, weights: Floats, run: Run) -> ColumnRoles:
+    """Chooses a table's features and fits their encoders. Columns that `features` names are used whatever they hold."""
     frame, named, markers, run = table.frame, options.features, options.markers, run.for_rows(len(table))
     reasons = dict(options.roles)
     others = [column for column in frame if column.name not in reasons]
@@ -221,7 +180,7 @@ def choose_features(table: Table, options: PreprocessOptions, weights: Floats, r
         codes = dict.fromkeys(numbers, _as_codes(markers))
     numbers = {name: without_codes(values, codes.get(name, [])) for name, values in numbers.items()}
 
-    candidates = _Candidates(frame, numbers, codes, markers, weights)
+    candidates = _Candidates(frame, used, numbers, codes, markers, weights)
     features, flaws = candidates.learn(list(used), run, keeps_all=named is not None)
     reasons |= flaws
     ignored = [Ignored(name=name, reason=reasons[name]) for name in frame.columns if name in reasons]
@@ -229,4 +188,4 @@ def choose_features(table: Table, options: PreprocessOptions, weights: Floats, r
         found = ", ".join(f"{quoted(column['name'])} ({column['reason']})" for column in ignored[:4])
         detail = f"No column can be clustered: {found}. Send numbers or categories, or name the features."
         raise InvalidInputError("no_features", detail, "features")
-    return Choice(features, ignored, _row_identifier(frame, left_out), notices)
+    return ColumnRoles(features, ignored, _row_identifier(frame, left_out), notices)

@@ -9,7 +9,8 @@ from clusterd.core.arrays import Doubles, Floats, Indices
 from clusterd.core.metrics.distances import SPHERICAL, Metric, to_degrees
 from clusterd.core.run import Run
 from clusterd.errors import InvalidInputError, listed
-from clusterd.preprocess.encoding import Encoded, Feature, Missing, encode, spans_of
+from clusterd.preprocess.encoders.base import Encoder
+from clusterd.preprocess.encoding import Encoded, Missing, encode, spans_of
 from clusterd.preprocess.geometry import directions, to_unit_vectors
 from clusterd.preprocess.scaling import Scaling
 from clusterd.tables.rows import (
@@ -27,7 +28,9 @@ from clusterd.tables.rows import (
 
 @dataclass(frozen=True)
 class Preprocessor:
-    features: list[Feature]
+    """Encodes rows as numbers in the caller's units, and then scales those to *prepared* rows."""
+
+    features: list[Encoder]
     scaling: Scaling  # over the encoded columns
     named: bool  # fitted on a table
     n_columns: int  # of the training rows, features or not
@@ -47,8 +50,13 @@ class Preprocessor:
         return spans_of(self.features)
 
     @cached_property
-    def _is_plain(self) -> bool:
-        return not any(feature.levels or feature.codes for feature in self.features)
+    def reads_numbers(self) -> bool:
+        """Whether every feature is a column of numbers."""
+        return all(feature.reads_numbers for feature in self.features)
+
+    @cached_property
+    def _passes_numbers(self) -> bool:
+        return all(feature.passes_numbers for feature in self.features)
 
     @cached_property
     def _takes_all_in_order(self) -> bool:
@@ -89,9 +97,9 @@ class Preprocessor:
         if not self.named and matrix.shape[1] == self.n_columns and not self._takes_all_in_order:
             return as_table(matrix)  # laid out like the training matrix, of which options chose columns
         self._require_width(matrix.shape[1])
-        if self._is_plain and not has_gaps(matrix):
+        if self._passes_numbers and not has_gaps(matrix):
             return matrix
-        if categories := [feature.name for feature in self.features if feature.levels]:
+        if categories := [feature.name for feature in self.features if not feature.reads_numbers]:
             detail = f"The model needs the text of {listed(categories)}. Send records, or name the columns."
             raise InvalidInputError("missing_feature", detail)
         return as_table(matrix, self.names)
@@ -126,12 +134,9 @@ class Preprocessor:
         return self.decode(self.unprepare(prepared))
 
     def decode(self, values: Floats) -> list[list[float | str]]:
-        """From encoded columns, a value for each feature; for a category, its commonest level."""
-        if not any(feature.levels for feature in self.features):
+        """Returns a value for each feature of each encoded row; for a category, its commonest level."""
+        if self.reads_numbers:
             plain: list[list[float | str]] = values.tolist()
             return plain
-        pairs = list(zip(self.features, self.spans, strict=True))
-        return [
-            [f.levels[int(row[span].argmax())] if f.levels else float(row[span.start]) for f, span in pairs]
-            for row in values
-        ]
+        columns = (feature.decode(values[:, span]) for feature, span in zip(self.features, self.spans, strict=True))
+        return [list(row) for row in zip(*columns, strict=True)]

@@ -12,8 +12,10 @@ from clusterd.core.metrics.distances import SPHERICAL
 from clusterd.core.run import Run
 from clusterd.core.selection.measured import Measured
 from clusterd.errors import InvalidInputError, Notice, notice, quoted
-from clusterd.preprocess.encoding import Encoded, Feature, Missing, encode, read_numbers
-from clusterd.preprocess.features import Choice, Ignored, choose_features
+from clusterd.preprocess.encoders.base import Encoder
+from clusterd.preprocess.encoders.number import NumberEncoder, is_two_valued, read_numbers
+from clusterd.preprocess.encoding import Encoded, Missing, encode
+from clusterd.preprocess.features import ColumnRoles, Ignored, choose_features
 from clusterd.preprocess.options import PreprocessOptions
 from clusterd.preprocess.preprocessor import Preprocessor
 from clusterd.preprocess.scaling import Moments, Scale, Scaling, column_moments, fit_scaling
@@ -64,19 +66,15 @@ class PreparedData(NamedTuple):
         if preprocessor.metric == "haversine":
             return None
         spans = zip(preprocessor.features, preprocessor.spans, strict=True)
-        columns = [span.start for feature, span in spans if not feature.levels]
+        columns = [span.start for feature, span in spans if feature.reads_numbers]
         if preprocessor.named:
-            columns = [column for column in columns if not _is_flag(rows[:, column])]
+            columns = [column for column in columns if not is_two_valued(rows[:, column])]
         if len(columns) == self.points.d and not self.filled:
             return None
         gaps = [self.filled[column] for column in columns if column in self.filled]
         return Measured(
             columns, ~np.logical_or.reduce(gaps) if gaps else None, len(columns) / len(preprocessor.features)
         )
-
-
-def _is_flag(values: Floats) -> bool:
-    return len(np.unique(values[:64])) <= 2 and len(np.unique(values)) <= 2
 
 
 def check_weights(weights: Doubles, name: str) -> None:
@@ -108,7 +106,7 @@ def _truth(rows: Rows, options: PreprocessOptions) -> pl.Series | None:
     return None if options.truth is None else pl.Series(options.truth, strict=False)
 
 
-def _feature_weights(features: Sequence[Feature], options: PreprocessOptions) -> Doubles:
+def _feature_weights(features: Sequence[Encoder], options: PreprocessOptions) -> Doubles:
     """A weight multiplies a feature's part of the squared distance."""
     names = [feature.name for feature in features]
     asked = options.feature_weights
@@ -130,8 +128,8 @@ def _feature_weights(features: Sequence[Feature], options: PreprocessOptions) ->
     return np.repeat(np.sqrt([asked.get(name, 1.0) for name in names]), [feature.width for feature in features])
 
 
-def _logged(features: Sequence[Feature], options: PreprocessOptions) -> Mask:
-    numbers = {feature.name for feature in features if not feature.levels}
+def _logged(features: Sequence[Encoder], options: PreprocessOptions) -> Mask:
+    numbers = {feature.name for feature in features if feature.reads_numbers}
     if unusable := [name for name in options.log_columns if name not in numbers]:
         raise InvalidInputError(
             "invalid_option", f"log_columns names {quoted(unusable[0])}, which is not a number feature.", "log_columns"
@@ -142,20 +140,13 @@ def _logged(features: Sequence[Feature], options: PreprocessOptions) -> Mask:
 
 
 def _balance(preprocessor: Preprocessor, points: Points, moments: Moments, scale: Scale) -> None:
-    """Sets the factors of categories and two-valued columns, which standardising would blow up where rare.
-
-    A category gets the variance of one standardised number, but no two of its levels are ever more than 2 apart.
-    """
+    """Lets each encoder correct the scaling of its own columns."""
     _, offsets, factors = preprocessor.scaling
-    by_spread = scale in ("standard", "robust")
     for feature, span in zip(preprocessor.features, preprocessor.spans, strict=True):
-        low, high = moments.low[span.start], moments.high[span.start]
-        if feature.levels:
-            variance = float((moments.deviation[span] ** 2).sum())
-            offsets[span] = 0
-            factors[span] = (max(variance, 0.5) if by_spread else 2) ** -0.5
-        elif by_spread and low < high and _is_flag(points.rows[:, span.start]):
-            factors[span] = 2 / (high - low)
+        own = Moments._make(moment[span] for moment in moments)
+        feature.balance(
+            points.rows[:, span], own, offsets[span], factors[span], by_spread=scale in ("standard", "robust")
+        )
 
 
 def _dominance(preprocessor: Preprocessor, points: Points) -> list[Notice]:
@@ -175,15 +166,15 @@ def _dominance(preprocessor: Preprocessor, points: Points) -> list[Notice]:
 
 def _encode(
     rows: Rows, options: PreprocessOptions, weights: Floats, missing: Missing, run: Run
-) -> tuple[Choice, Encoded]:
+) -> tuple[ColumnRoles, Encoded]:
     names = column_names(rows)
     if not isinstance(rows, Table) and options.features == names and missing == "error" and not options.missing_values:
         if has_gaps(rows):  # reading lets a refit's gaps pass, since its previous model may impute them
             require_finite(as_columns(rows))
-        return Choice([Feature(name) for name in names], [], None, []), Encoded(as_columns(rows))
+        return ColumnRoles([NumberEncoder(name=name) for name in names], [], None, []), Encoded(as_columns(rows))
     table = as_table(rows)
     choice = choose_features(table, options, weights, run)
-    if options.metric == "haversine" and any(feature.levels for feature in choice.features):
+    if options.metric == "haversine" and not all(feature.reads_numbers for feature in choice.features):
         raise InvalidInputError("invalid_coordinate", "Latitude and longitude must be numbers, in decimal degrees.")
     table = replace(table, notices=(*table.notices, *choice.notices))
     return choice, encode(table, choice.features, options.markers, missing, run, fitting=True)
@@ -192,7 +183,7 @@ def _encode(
 def _scaled(
     unscaled: Preprocessor, points: Points, scale: Scale, moments_of: MomentsOf | None, run: Run
 ) -> Preprocessor:
-    if scale == "none" and not any(feature.levels for feature in unscaled.features):
+    if scale == "none" and unscaled.reads_numbers:
         return unscaled
     active, logged = points.positive(), unscaled.scaling.logged
     moments = moments_of(unscaled) if moments_of else column_moments(active, logged, run)

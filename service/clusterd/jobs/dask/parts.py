@@ -20,7 +20,8 @@ from clusterd.core.run import Run
 from clusterd.core.warmup import warm_up
 from clusterd.model.model import LabelledRows, pack_ids
 from clusterd.model.stored import write_labels
-from clusterd.preprocess.encoding import Encoded, read_numbers
+from clusterd.preprocess.encoders.number import read_numbers
+from clusterd.preprocess.encoding import Encoded
 from clusterd.preprocess.imputation import count_missing
 from clusterd.preprocess.preprocessor import Preprocessor
 from clusterd.preprocess.scaling import Moments, column_moments

@@ -1,0 +1,1 @@
+"""One encoder class for each kind of feature. `registry` lists them."""
