@@ -17,7 +17,7 @@ from clusterd.core.metrics.silhouette import EXACT_ROWS, silhouettes
 from clusterd.core.run import Run
 from clusterd.core.seeding import Workspace
 from clusterd.errors import not_applicable
-from clusterd.insight.profile import effects_of, encoded_columns
+from clusterd.insight.descriptions import effects_of, encoded_columns
 from clusterd.insight.projection import HUES, colour_of, inertias_of, principal_plane
 from clusterd.model.model import Model
 

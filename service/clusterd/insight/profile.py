@@ -1,29 +1,29 @@
 """What each cluster is like, in the caller's units and in words."""
 
-from collections import Counter
 from collections.abc import Iterator
-from typing import NotRequired
+from typing import NotRequired, cast
 
 import numpy as np
 from typing_extensions import TypedDict
 
-from clusterd.core.arrays import Doubles, Indices, Mask
+from clusterd.core.arrays import Doubles, Floats, Indices
 from clusterd.core.quantiles import quantiles
-from clusterd.insight.rules import ClusterRule, Column, find_rule
+from clusterd.insight.descriptions import NOTABLE, Facts, describe_clusters, effects_of
+from clusterd.insight.rules import ClusterRule, find_rule
 from clusterd.model.model import Model
+from clusterd.preprocess.encoders.base import Encoder
+from clusterd.preprocess.encoding import spans_of
 
 # Beyond this many, a cluster lists only the features that set it apart most.
 MOST_FEATURES = 100
-DISTINCTIVE, DESCRIBED, RULE_COLUMNS, TYPICAL = 5, 3, 8, 3
-# In standard deviations of all rows.
-NOTABLE, EXTREME = 0.35, 1.5
-AVERAGE = "near the average in every feature"
+DISTINCTIVE, RULE_COLUMNS, TYPICAL = 5, 8, 3
 
 
 class FeatureProfile(TypedDict):
     """A number has `mean`, which is exact, and quartiles; a category has the exact share of each of its `levels`.
 
-    Filled cells count in none of these. `missing` is their share, where there are any.
+    Filled cells count in none of these. `missing` is their share, where there are any. A column that is
+    `excluded` had no part in the fit.
     """
 
     name: str
@@ -33,6 +33,7 @@ class FeatureProfile(TypedDict):
     q3: NotRequired[float]
     missing: NotRequired[float]
     levels: NotRequired[dict[str, float]]
+    excluded: NotRequired[bool]
 
 
 class Distinction(TypedDict):
@@ -72,129 +73,102 @@ class Profile(TypedDict):
     clusters: list[ClusterProfile]
 
 
-def encoded_columns(model: Model) -> list[Column]:
-    labels = [(feature.name, level) for feature in model.preprocessor.features for level in feature.column_levels]
-    return [Column(*label, values) for label, values in zip(labels, model.sample.encoded.T, strict=True)]
-
-
-def effects_of(model: Model) -> Doubles:
-    """(clusters, encoded columns)"""
-    sample = model.sample
-    if not len(model.sizes):
-        return model.means
-    offsets = sample.encoded - np.average(sample.encoded.astype(np.float64), 0, sample.weights)
-    reach = np.maximum(np.abs(offsets).max(axis=0), 1e-300)
-    deviations = np.sqrt(np.average((offsets / reach) ** 2, 0, sample.weights)) * reach
-    varies = sample.encoded.max(axis=0) > sample.encoded.min(axis=0)
-    effects: Doubles = (model.means - np.average(model.means, 0, model.sizes)) / np.where(varies, deviations, np.inf)
-    return effects
-
-
-def _distinctions(columns: list[Column], effects: Doubles) -> list[tuple[Distinction, int]]:
-    """Each feature once, strongest first; a category by the level that it has more of."""
-    found: dict[str, tuple[Distinction, int]] = {}
-    for at in np.argsort(-np.abs(effects), kind="stable").tolist():
-        feature, level, _ = columns[at]
-        if feature not in found and (level is None or effects[at] >= 0):
-            found[feature] = Distinction(feature=feature, level=level, effect=float(effects[at])), at
-        if len(found) == MOST_FEATURES:
-            break
-    return list(found.values())
-
-
-def _in_words(distinction: Distinction, mean: float) -> str:
-    effect = distinction["effect"]
-    if distinction["level"] is not None:
-        return f"{distinction['feature']} {'mostly' if mean > 0.6 else 'often'} {distinction['level']}"
-    return f"{'very ' * (abs(effect) >= EXTREME)}{'high' if effect > 0 else 'low'} {distinction['feature']}"
-
-
-def _is_observed(model: Model, column: int, members: Indices) -> Mask:
-    gaps = model.require_training_data().sample_missing.get(column)
-    return np.ones(len(members), bool) if gaps is None else ~gaps[members]
-
-
-def _number(model: Model, name: str, column: int, position: int, members: Indices) -> FeatureProfile:
-    observed = _is_observed(model, column, members)
-    described, mean = FeatureProfile(name=name), float(model.means[position, column])
-    if observed.any() or not len(members):
-        described["mean"] = mean
-    if observed.any():
-        values = model.sample.encoded[members[observed], column]
-        if model.predictor.metric == "haversine" and column == 1:  # longitudes go on past the date line
-            values = (values - mean + 180) % 360 + mean - 180
-        described["q1"], described["median"], described["q3"] = quantiles(values, [0.25, 0.5, 0.75]).tolist()
-    if not observed.all():
-        described["missing"] = float(1 - observed.mean())
-    return described
+def _summary(encoder: Encoder, means: Doubles, values: Floats) -> FeatureProfile:
+    """`values` are those of the cluster's sampled rows in the encoder's first column, with NaN for a missing one."""
+    summary = FeatureProfile(name=encoder.name)
+    observed = values[~np.isnan(values)]
+    if np.isfinite(means).all() and (len(observed) or not len(values)):
+        summary.update(cast("FeatureProfile", encoder.describe(means)))
+    if encoder.is_quantity and len(observed):
+        summary["q1"], summary["median"], summary["q3"] = quantiles(observed, [0.25, 0.5, 0.75]).tolist()
+    if len(observed) < len(values):
+        summary["missing"] = 1 - len(observed) / len(values)
+    return summary
 
 
 def _features(model: Model, position: int, members: Indices, shown: set[str]) -> Iterator[FeatureProfile]:
-    for feature, span in zip(model.preprocessor.features, model.preprocessor.spans, strict=True):
-        if feature.name in shown and feature.is_quantity:
-            yield _number(model, feature.name, span.start, position, members)
-        elif feature.name in shown:
-            yield FeatureProfile(name=feature.name, levels=feature.describe(model.means[position, span])["levels"])
+    training_data, preprocessor = model.require_training_data(), model.preprocessor
+    for encoder, span in zip(preprocessor.features, preprocessor.spans, strict=True):
+        if encoder.name in shown:
+            means, values = model.means[position, span], model.sample.encoded[members, span.start]
+            if (missing := training_data.sample_missing.get(span.start)) is not None:
+                values = np.where(missing[members], np.nan, values)
+            if model.predictor.metric == "haversine" and span.start == 1:  # longitudes go on past the date line
+                values = (values - means[0] + 180) % 360 + means[0] - 180
+            yield _summary(encoder, means, values)
+
+    if excluded := training_data.excluded:
+        for encoder, span in zip(excluded.encoders, spans_of(excluded.encoders), strict=True):
+            summary = _summary(encoder, excluded.means[position, span], excluded.sample[members, span.start])
+            summary["excluded"] = True
+            yield summary
 
 
 def _typical_rows(model: Model, members: Indices, shown: set[str]) -> Iterator[TypicalRow]:
     training_data, sample, preprocessor = model.require_training_data(), model.sample, model.preprocessor
     nearest = members[np.argsort(training_data.distances[sample.rows[members]], kind="stable")[:TYPICAL]]
     for member, cells in zip(nearest.tolist(), preprocessor.decode(sample.encoded[nearest]), strict=True):
-        row, gaps = (
-            sample.rows[[member]],
-            {column for column, rows in training_data.sample_missing.items() if rows[member]},
-        )
+        row = sample.rows[[member]]
+        missing = {column for column, rows in training_data.sample_missing.items() if rows[member]}
         named = zip(preprocessor.names, preprocessor.spans, cells, strict=True)
-        values = {name: None if span.start in gaps else cell for name, span, cell in named if name in shown}
-        distance = float(training_data.distances[row[0]])
         yield TypicalRow(
-            row=training_data.places(row)[0], id=training_data.names(row)[0], distance=distance, values=values
+            row=training_data.places(row)[0],
+            id=training_data.names(row)[0],
+            distance=float(training_data.distances[row[0]]),
+            values={name: None if span.start in missing else cell for name, span, cell in named if name in shown},
         )
 
 
-def _cluster(model: Model, position: int, effects: Doubles, columns: list[Column]) -> tuple[ClusterProfile, list[str]]:
-    """With all the words that could describe it, strongest first."""
-    sample, cluster = model.sample, int(model.cluster_ids[position])
-    inside = sample.labels == cluster
-    members = np.flatnonzero(inside)
-    ranked = _distinctions(columns, effects)
-    # A feature that most of its rows lack says nothing about a cluster.
-    notable = [
-        (one, at)
-        for one, at in ranked
-        if abs(one["effect"]) >= NOTABLE and 2 * _is_observed(model, at, members).sum() >= len(members)
-    ]
+def _telling_columns(facts: Facts, position: int) -> list[int]:
+    """Each feature once, strongest first; a category by the level that the cluster has more of."""
+    found: dict[str, int] = {}
+    for at in facts.ranked(position):
+        feature, level, _ = facts.columns[at]
+        if level is None or facts.effects[position, at] >= 0:
+            found.setdefault(feature, at)
+        if len(found) == MOST_FEATURES:
+            break
+    return list(found.values())
+
+
+def _cluster(facts: Facts, position: int, effects: Doubles, name: str | None, description: str) -> ClusterProfile:
+    model, columns = facts.model, facts.columns
+    inside = model.sample.labels == model.cluster_ids[position]
+    members, telling = np.flatnonzero(inside), _telling_columns(facts, position)
     shown = set(model.preprocessor.names)
     if len(shown) > MOST_FEATURES:
-        shown = {one["feature"] for one, _ in ranked}
-    telling = [columns[at] for _, at in ranked[:RULE_COLUMNS]]
-    described = ClusterProfile(
-        id=cluster,
-        name=None,
+        shown = {columns[at].feature for at in telling}
+
+    notable = [at for at in telling if abs(facts.effects[position, at]) >= NOTABLE and facts.is_observed(position, at)]
+    distinctive = sorted(facts.without_repeats(notable or telling[:1], DISTINCTIVE), key=lambda at: -abs(effects[at]))
+    rule_columns = [columns[at] for at in telling[:RULE_COLUMNS]]
+    return ClusterProfile(
+        id=int(model.cluster_ids[position]),
+        name=name,
         size=int(model.sizes[position]),
         share=float(model.sizes[position] / model.n_rows),
-        description="",
+        description=description,
         features=list(_features(model, position, members, shown)),
-        distinctive=[one for one, _ in (notable or ranked[:1])[:DISTINCTIVE]],
-        rule=find_rule(telling, inside, sample.weights) if len(members) else None,
+        distinctive=[
+            Distinction(feature=columns[at].feature, level=columns[at].level, effect=float(effects[at]))
+            for at in distinctive
+        ],
+        rule=find_rule(rule_columns, inside, model.sample.weights) if len(members) else None,
         typical_rows=list(_typical_rows(model, members, shown)),
     )
-    return described, [_in_words(one, model.means[position, at]) for one, at in notable[:DISTINCTIVE]]
 
 
 def profile(model_id: str, model: Model, names: dict[int, str]) -> Profile:
-    columns = encoded_columns(model)
-    clusters = [_cluster(model, position, effects, columns) for position, effects in enumerate(effects_of(model))]
-    uses = Counter(frozenset(words[:DESCRIBED]) for _, words in clusters)
-    for cluster, words in clusters:
-        is_shared = uses[frozenset(words[:DESCRIBED])] > 1  # then it takes more words to tell the clusters apart
-        cluster["description"] = ", ".join(words if is_shared else words[:DESCRIBED]) or AVERAGE
-        cluster["name"] = names.get(cluster["id"])
+    """Describes each of a model's clusters, which have these names."""
+    facts = Facts(model)
+    described = zip(model.cluster_ids.tolist(), effects_of(model), describe_clusters(facts), strict=True)
     return Profile(
         model_id=model_id,
         sampled=not model.sample.is_whole,
         sample_rows=len(model.sample.rows),
         noise_share=float(1 - model.sizes.sum() / model.n_rows),
-        clusters=[cluster for cluster, _ in clusters],
+        clusters=[
+            _cluster(facts, position, effects, names.get(cluster), description)
+            for position, (cluster, effects, description) in enumerate(described)
+        ],
     )

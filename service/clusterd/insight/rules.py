@@ -73,21 +73,23 @@ def _spelled(condition: Condition) -> str:
 
 
 def find_rule(columns: Sequence[Column], inside: Mask, weights: Doubles) -> ClusterRule:
-    allowed = np.ones(len(inside), bool)
-    conditions = list[Condition]()
-    score = 2 * (weights @ inside) / (weights @ inside + weights.sum())
-    for _ in range(MOST_CONDITIONS):
-        options = filter(None, (_best_condition(column, inside, allowed, weights) for column in columns))
-        best = max(options, key=lambda option: option[0], default=None)
+    """Returns the conditions on these columns that best pick out the rows `inside` a cluster."""
+    allowed, score = np.ones(len(inside), bool), 0.0
+    conditions: dict[tuple[str, str, str | None], Condition] = {}
+    for _ in range(0 if inside.all() else MOST_CONDITIONS):
+        found = filter(None, (_best_condition(column, inside, allowed, weights) for column in columns))
+        best = max(found, key=lambda option: option[0], default=None)
         if best is None or best[0] <= score * (1 + WORTHWHILE):
             break
         score, condition, allowed = best
-        conditions.append(condition)
+        # A tighter bound on the same side replaces the looser.
+        level = condition["value"] if isinstance(condition["value"], str) else None
+        conditions[condition["feature"], condition["operator"], level] = condition
+
     hits = float(weights @ (inside & allowed))
-    text = " and ".join(map(_spelled, conditions)) or "any row"
     return ClusterRule(
-        text=text,
-        conditions=conditions,
+        text=" and ".join(map(_spelled, conditions.values())) or "all rows",
+        conditions=list(conditions.values()),
         precision=hits / float(weights @ allowed),
         recall=hits / float(weights @ inside),
     )

@@ -11,7 +11,7 @@ from clusterd.core.fitting import Clustering
 from clusterd.core.metrics.silhouette import sample_by_cluster
 from clusterd.core.options import AlgorithmOptions
 from clusterd.core.run import Run
-from clusterd.model.model import Model, TrainingData, pack_ids
+from clusterd.model.model import ExcludedSummary, Model, TrainingData, pack_ids
 from clusterd.preprocess.encoding import Encoded
 from clusterd.preprocess.imputation import count_missing, without_fills
 from clusterd.preprocess.training import PreparedData
@@ -62,6 +62,18 @@ def _encoded_means(fitted: Fitted, run: Run) -> Doubles:
     return without_fills(means, missing / clustering.sizes[:, None], preprocessor)
 
 
+def _excluded_summary(fitted: Fitted, order: Indices) -> ExcludedSummary | None:
+    if fitted.data.excluded is None:
+        return None
+    (encoders, matrix), labels = fitted.data.excluded, fitted.clustering.labels
+    means = np.empty((len(order), matrix.shape[1]))
+    for at, values in enumerate(matrix.T):
+        counts = (labels >= 0) & ~np.isnan(values)
+        sums, sizes = (np.bincount(labels[counts], weights, len(order)) for weights in (values[counts], None))
+        means[:, at] = np.divide(sums, sizes, out=np.full(len(order), np.nan), where=sizes > 0)
+    return ExcludedSummary(encoders, means[order], matrix[fitted.sampled])
+
+
 def _trace(clustering: Clustering, order: Indices, *, is_trimmed: bool) -> tuple[Doubles, Doubles]:
     """Inertias and centres in the model's units: squared chords are scaled so that the last is its inertia."""
     trace, predictor = clustering.result.trace, clustering.predictor
@@ -94,6 +106,7 @@ def assemble(
         sample_missing=dict(fitted.sample.filled),
         inertias=inertias,
         history=history,
+        excluded=_excluded_summary(fitted, order),
     )
     return Model(
         algorithm=algorithm,

@@ -16,7 +16,7 @@ from clusterd.core.predictors.base import Predictor
 from clusterd.core.predictors.nearest_centre import NearestCentre
 from clusterd.core.predictors.nearest_prototype import NearestPrototype, Prototypes
 from clusterd.errors import InvalidInputError
-from clusterd.model.model import LabelledRows, Model, TrainingData
+from clusterd.model.model import ExcludedSummary, LabelledRows, Model, TrainingData
 from clusterd.preprocess.encoders.base import Encoder
 from clusterd.preprocess.encoders.registry import ENCODERS
 from clusterd.preprocess.preprocessor import Preprocessor
@@ -35,6 +35,8 @@ def _from_version_1(stored: Stored) -> Stored:
     features = stored["preparation"]["features"]
     kinds = ["category" if name in features["levels"] else "number" for name in features["names"]]
     upgraded["preparation"] = stored["preparation"] | {"features": features | {"kinds": kinds}}
+    if stored.get("seen"):
+        upgraded["seen"] = stored["seen"] | {"excluded": None}
 
     if np.iterable(thresholds := stored.get("thresholds")):
         k = len(stored["thresholds"])
@@ -204,6 +206,14 @@ def read_labels(stored: Stored) -> LabelledRows:
     return LabelledRows(labels=stored["labels"], distances=stored["distances"], packed_ids=stored["packed_ids"])
 
 
+def _write_excluded(excluded: ExcludedSummary) -> Stored:
+    return {"features": _write_features(excluded.encoders), "means": excluded.means, "sample": excluded.sample}
+
+
+def _read_excluded(stored: Stored) -> ExcludedSummary:
+    return ExcludedSummary(read_features(stored["features"]), means=stored["means"], sample=stored["sample"])
+
+
 def _write_training_data(data: TrainingData) -> Stored:
     return write_labels(data) | {
         "sample_rows": data.sample_rows,
@@ -211,6 +221,7 @@ def _write_training_data(data: TrainingData) -> Stored:
         "sample_gaps": data.sample_missing,
         "inertias": data.inertias,
         "history": data.history,
+        "excluded": data.excluded and _write_excluded(data.excluded),
         "numbers": data.numbers,
         "label_files": data.label_files,
     }
@@ -224,6 +235,7 @@ def _read_training_data(stored: Stored) -> TrainingData:
         sample_missing=stored["sample_gaps"],
         inertias=stored["inertias"],
         history=stored["history"],
+        excluded=stored["excluded"] and _read_excluded(stored["excluded"]),
         numbers=stored["numbers"],
         label_files=stored["label_files"],
     )

@@ -34,14 +34,16 @@ def _settings_of(previous: ModelDocument) -> dict[str, Any]:
 def _within(settings: dict[str, Any], columns: Sequence[str], features: Sequence[str] | None) -> dict[str, Any]:
     """Without what is said of columns that are gone. Features and weights must be there, and so are kept."""
     present, usable = set(map(name_key, columns)), set(map(name_key, features or columns))
+    named = usable if features else set()
     kept: dict[str, Any] = settings | {
+        "exclude": [name for name in settings.get("exclude", []) if name_key(name) in present - named],
         "log_columns": [name for name in settings.get("log_columns", []) if name_key(name) in usable],
         "feature_weights": {
             name: weight for name, weight in settings.get("feature_weights", {}).items() if name_key(name) in usable
         },
     }
     for option in ("id_column", "truth_column"):
-        if name_key(kept.get(option) or "") not in present - (usable if features else set()):
+        if name_key(kept.get(option) or "") not in present - named:
             kept.pop(option, None)
     return kept
 
@@ -82,7 +84,7 @@ def option_changes(previous: ModelDocument, refit: ModelDocument) -> dict[str, O
 
     def resolved(model: ModelDocument) -> dict[str, Any]:
         # A model does not list the options that came after it, and was fitted as at their defaults.
-        defaults = {"k_min": 2} if "k" in model["options"] else {}
+        defaults: dict[str, Any] = {"exclude": []} | ({"k_min": 2} if "k" in model["options"] else {})
         return (
             defaults
             | model["options"]

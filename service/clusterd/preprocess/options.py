@@ -28,6 +28,7 @@ class PreprocessOptions(DistanceOptions, FileOptions):
     features: Annotated[list[str], Field(min_length=1)] | None = Field(
         None, description="The columns to cluster; else chosen from the table."
     )
+    exclude: list[str] = Field([], description="Columns that are not features. The profile still describes them.")
     id_column: str | None = None
     log_columns: list[str] = Field([], description="Replaced by sign(x) log(1 + |x|) before scaling.")
     feature_weights: dict[str, Weight] | list[Weight] = Field(
@@ -59,16 +60,24 @@ class PreprocessOptions(DistanceOptions, FileOptions):
                 raise InvalidInputError(
                     "invalid_option", f"{quoted(name)} is the {option}, so it cannot be in features too.", "features"
                 )
+        exclude = list(dict.fromkeys(find_column(name, columns, "exclude") for name in self.exclude))
+        if both := [name for name in exclude if name in (features or ())]:
+            detail = f"{quoted(both[0])} is in both features and exclude. Take it out of one."
+            raise InvalidInputError("invalid_option", detail, "exclude")
+
         weighed = self.feature_weights
         if isinstance(weighed, Mapping):
             weighed = {find_column(name, columns, "feature_weights"): weight for name, weight in weighed.items()}
         logs = [find_column(name, columns, "log_columns") for name in self.log_columns]
-        return self.model_copy(update={"features": features, "log_columns": logs, "feature_weights": weighed, **single})
+        return self.model_copy(
+            update={"features": features, "exclude": exclude, "log_columns": logs, "feature_weights": weighed, **single}
+        )
 
     @property
     def roles(self) -> dict[str, str]:
         """The columns that have another job than being a feature, each with that job."""
-        return {name: role for option, role in ROLES.items() if (name := getattr(self, option))}
+        single = {name: role for option, role in ROLES.items() if (name := getattr(self, option))}
+        return dict.fromkeys(self.exclude, "excluded") | single
 
     @property
     def markers(self) -> list[str]:

@@ -15,6 +15,7 @@ from clusterd.errors import InvalidInputError, Notice, notice, quoted
 from clusterd.preprocess.encoders.base import Encoder
 from clusterd.preprocess.encoders.number import NumberEncoder, is_two_valued, read_numbers
 from clusterd.preprocess.encoding import Encoded, Missing, encode
+from clusterd.preprocess.excluded import ExcludedColumns, encode_excluded
 from clusterd.preprocess.features import ColumnRoles, Ignored, choose_features
 from clusterd.preprocess.options import PreprocessOptions
 from clusterd.preprocess.preprocessor import Preprocessor
@@ -50,6 +51,7 @@ class PreparedData(NamedTuple):
     ignored: list[Ignored]
     notices: list[Notice]
     filled: Mapping[int, Mask]  # for a column of `points`, the rows whose number is made up
+    excluded: ExcludedColumns | None  # of the kept rows
 
     def positions(self, among_points: Indices) -> Indices:
         """Where some rows of `points` stand among all rows."""
@@ -240,4 +242,7 @@ def prepare_training(
     if scale == "none" and not options.feature_weights and options.metric not in SPHERICAL:
         notices = [*notices, *_dominance(preprocessor, points)]
     ids = row_ids(as_table(rows).frame[preprocessor.id_column]) if preprocessor.id_column else None
-    return PreparedData(preprocessor, scale, points, kept, ids, truth, choice.ignored, list(notices), dict(filled))
+    excluded = encode_excluded(as_table(rows), options, kept, run) if options.exclude else None
+    return PreparedData(
+        preprocessor, scale, points, kept, ids, truth, choice.ignored, list(notices), dict(filled), excluded
+    )
