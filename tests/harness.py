@@ -107,6 +107,8 @@ class Process:
 
 
 class Server(Process):
+    LISTENING = r"Listening on http://[^ ]+:(\d+)"
+
     def __init__(self, data_dir, key=None, **settings):
         super().__init__("serve", "--port", 0, "--data-dir", data_dir, **settings)
         self.data_dir, self.key, self.http = Path(data_dir), key, None
@@ -116,7 +118,7 @@ class Server(Process):
 
         def port():
             assert self.process.poll() is None, self.log
-            return re.search(r"Listening on http://[^ ]+:(\d+)", self.log)
+            return re.search(self.LISTENING, self.log)
 
         self.url = f"http://127.0.0.1:{eventually(port)[1]}"
         headers = {"Authorization": f"Bearer {self.key}"} if self.key else {}

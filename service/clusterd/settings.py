@@ -1,11 +1,12 @@
 """Every setting, each also an environment variable named CLUSTERD_<NAME>."""
 
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
-from pydantic import Field, SecretStr, model_validator
+from pydantic import Field, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from clusterd.errors import InvalidInputError
 from clusterd.memory import available_bytes
 
 OWN_BYTES = 800 * 2**20
@@ -73,3 +74,14 @@ class Settings(BaseSettings):
 
     def embedded_in(self, folder: Path) -> Self:
         return self.model_copy(update={"data_dir": folder, "database_url": None, "blob_url": None})
+
+
+def read_settings(**given: Any) -> Settings:
+    """Reads the settings from the environment. Values that are given, and are not None, take precedence."""
+    try:
+        return Settings(**{name: value for name, value in given.items() if value is not None})
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise InvalidInputError(
+            "invalid_setting", "".join(f"CLUSTERD_{name}: ".upper() for name in problem["loc"]) + problem["msg"]
+        ) from None

@@ -160,7 +160,7 @@ def test_a_server_that_others_can_reach_makes_itself_a_key(tmp_path):
         "0.0.0.0",
         "--port",
         0,
-        database_url="postgresql://127.0.0.1/none",
+        database_url=f"postgresql:///none?host={tmp_path}",
         blob_url=tmp_path.as_uri(),
     )
     assert (shared.returncode, "CLUSTERD_API_KEYS" in shared.stderr) == (1, True)

@@ -1,38 +1,26 @@
 """A dataset over twice any Dask worker's memory limit, and more than the server may hold."""
 
 import io
-import sys
 
 import numpy as np
 import polars as pl
 import pytest
-from distributed import Client
 
 from tests.harness import ASYNC, Server, eventually, ok, problem
 from tests.processes.test_access import run
 from tests.processes.test_damage import new_files, zero_a_page
 from tests.samples import blobs, csv, customers, same_partition
-from tests.services import free_ports, running
+from tests.services import dask_cluster
 
 WORKER_BYTES, PARTS, PART_ROWS, D = 550_000_000, 36, 62_500, 128
 
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
-    (port,), dask = free_ports(1), [sys.executable, "-m", "dask"]
-    address, local = (
-        f"tcp://127.0.0.1:{port}",
-        ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
-    )
     with (
-        running(*dask, "scheduler", "--port", port, *local) as scheduler,
-        running(
-            *dask, "worker", address, "--nworkers", 2, "--nthreads", 1, "--memory-limit", WORKER_BYTES, *local
-        ) as workers,
+        dask_cluster(WORKER_BYTES) as (address, (workers, scheduler)),
         Server(tmp_path_factory.mktemp("data"), dask_address=address, memory_bytes=1_200_000_000) as server,
     ):
-        with Client(address, timeout=60) as client:
-            client.wait_for_workers(2, timeout=60)
         yield server, workers, scheduler
 
 

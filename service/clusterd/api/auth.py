@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.websockets import WebSocketClose
 
 from clusterd import logs
 from clusterd.access import DEFAULT_TENANT, is_loopback
@@ -40,6 +41,11 @@ def _names_this_machine(authority: bytes) -> bool:
         return False
 
 
+@lru_cache(maxsize=64)
+def _is_loopback_socket(address: str, port: int | None) -> bool:
+    return port is not None and is_loopback(address)  # a Unix socket has no port, and may have a proxy before it
+
+
 class AuthMiddleware:
     """`keys` maps each key to its tenant. Without any, only this machine's own pages and programs are served."""
 
@@ -56,17 +62,28 @@ class AuthMiddleware:
         )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        headers = scope["header_map"]
-        if refusal := self._refusal(headers.get(b"host", b"localhost"), headers.get(b"origin")):
+        if scope["type"] == "lifespan":
+            await self._app(scope, receive, send)
+        elif scope["type"] == "websocket":
+            await WebSocketClose()(scope, receive, send)
+        elif refusal := self._refusal(scope):
             await response_of(refusal)(scope, receive, send)
+        elif b"origin" in scope["header_map"]:
+            await self._with_cors(scope, receive, send)
         else:
-            await (self._with_cors if b"origin" in headers else self._authenticated)(scope, receive, send)
+            await self._authenticated(scope, receive, send)
 
-    def _refusal(self, host: bytes, origin: bytes | None) -> ForbiddenError | None:
-        # A web page can point a name of its own at 127.0.0.1; a key, where there is one, stops it anyway.
-        if not self._digests and not _names_this_machine(host):
+    def _refusal(self, scope: Scope) -> ForbiddenError | None:
+        headers = scope["header_map"]
+        host, origin = headers.get(b"host", b"localhost"), headers.get(b"origin")
+
+        # Another ASGI server may listen anywhere, and a caller can write any Host, so the socket's address counts.
+        # So does the Host, since a web page can point a name of its own at 127.0.0.1.
+        local_socket = scope.get("server") or ("", None)
+        if not self._digests and not (_is_loopback_socket(*local_socket) and _names_this_machine(host)):
             detail = "Without API keys this server answers only to localhost. Set CLUSTERD_API_KEYS to serve others."
             return ForbiddenError("foreign_host", detail)
+
         if origin is not None and not self._is_allowed(origin.lower(), host.lower()):
             page = quoted(origin.decode("latin-1"), 80)
             detail = f"Pages from {page} may not call this server. Add the origin to CLUSTERD_CORS_ORIGINS."

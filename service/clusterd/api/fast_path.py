@@ -6,7 +6,6 @@ It calls the same functions as the route, and hands anything else on to the appl
 import asyncio
 from collections.abc import Awaitable
 
-from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from clusterd.api.rows import LOOP_BYTES
@@ -16,33 +15,37 @@ from clusterd.insight.anomalies import has_detector
 from clusterd.operations.intake import Body, read_body
 from clusterd.operations.predict import predict
 from clusterd.schemas.options import PredictOptions
+from clusterd.settings import Settings
 
+PATH = "/predict"
 # Multiply-adds that take less time than handing them to a thread.
 LOOP_WORK = 2_000_000
 ALONE = Run()
 
 
-def _in_step() -> Awaitable[None]:
+def _batch_with_others() -> Awaitable[None]:
     """Lets concurrent requests reach this point too. Running each stage for all in turn keeps its code in the
     CPU's caches, which is worth a quarter more requests a second."""
     return asyncio.sleep(0)
 
 
 class PredictFastPath:
-    def __init__(self, app: ASGIApp, route: BaseRoute, services: Services) -> None:
-        self._app, self._route, self._services = app, route, services
-        self._most_bytes = min(LOOP_BYTES, services.settings.body_bytes)
+    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+        self._app = app
+        self._most_bytes = min(LOOP_BYTES, settings.body_bytes)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if not self._is_small_predict(scope):
+        if scope["type"] != "http" or not self._is_small_predict(scope):
             return await self._app(scope, receive, send)
-        scope["route"] = self._route
+
+        scope["route_path"] = PATH  # for the metrics, since no router may see this request
         first = await receive()
         if not first.get("more_body") and (reply := await self._answer(scope, first.get("body", b""))):
-            await _in_step()
+            await _batch_with_others()
             fields = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(reply))]
             await send({"type": "http.response.start", "status": 200, "headers": fields})
             return await send({"type": "http.response.body", "body": reply})
+
         unread = [first]
 
         async def from_the_start() -> Message:
@@ -53,23 +56,25 @@ class PredictFastPath:
     def _is_small_predict(self, scope: Scope) -> bool:
         headers = scope["header_map"]
         return (
-            (scope["method"], scope["path"], scope["query_string"]) == ("POST", "/predict", b"")
+            (scope["method"], scope["path"], scope["query_string"]) == ("POST", PATH, b"")
             and 0 < int(headers.get(b"content-length", 0)) <= self._most_bytes
             and b"content-encoding" not in headers
-            and self._services.warm.is_set()
         )
 
     async def _answer(self, scope: Scope, content: bytes) -> bytes | None:
-        """None if the request is not one that takes only a moment."""
-        if not content.startswith(b"{"):
+        """Returns the reply, or None if the request would take more than a moment."""
+        services: Services = scope["app"].state.services
+        if not (content.startswith(b"{") and services.warm.is_set()):
             return None
+
         content_type = scope["header_map"].get(b"content-type", b"").decode("latin-1")
         options, rows = read_body(Body(content, content_type, False, [], LOOP_BYTES), PredictOptions)
         if rows is None or options.format != "json" or "explanation" in options.include:
             return None
-        await _in_step()
-        head = await self._services.models.head(scope["tenant"], options.model_id)
-        model = await self._services.models.model(head)
+
+        await _batch_with_others()
+        head = await services.models.head(scope["tenant"], options.model_id)
+        model = await services.models.model(head)
         if "anomaly" in options.include and not has_detector(model):
             return None  # the first such request makes it from the training rows
         if len(rows) * model.predictor.row_work >= LOOP_WORK:

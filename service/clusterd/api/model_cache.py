@@ -2,8 +2,9 @@
 
 import asyncio
 import threading
-import time
-from collections import OrderedDict
+from typing import NamedTuple
+
+from cachetools import LRUCache, TTLCache
 
 from clusterd.model.model import Model
 from clusterd.storage.artifacts import ArtifactRef, load_model
@@ -17,45 +18,51 @@ MOST_HEADS = 10_000
 BYTES_PER_MODEL = 20_000
 
 
+class _Entry(NamedTuple):
+    model: Model
+    size: int
+
+
 class ModelCache:
+    """Keeps the most recently used models, up to `most_bytes`. A model larger than that is kept alone."""
+
     def __init__(self, store: Store, most_bytes: int) -> None:
-        self._store, self._most_bytes = store, most_bytes
-        self._heads: dict[tuple[str, str], tuple[ModelHead, float]] = {}
-        self._models: OrderedDict[ArtifactRef, Model] = OrderedDict()
-        self._bytes, self._lock = 0, threading.Lock()
+        self._store = store
+        self._heads: TTLCache[tuple[str, str], ModelHead] = TTLCache(MOST_HEADS, FRESH_SECONDS)
+        capacity = max(most_bytes, 1)
+        self._models: LRUCache[ArtifactRef, _Entry] = LRUCache(capacity, lambda entry: min(entry.size, capacity))
+        self._models_lock = threading.Lock()  # heads need none, since only the event loop reads or adds them
 
     def changed(self, deleted: ArtifactRef | None = None) -> None:
-        """Call after any change to a model or an alias."""
-        self._heads = {}  # a new dict, so that a lookup under way stores its stale answer in the old one
-        with self._lock:
-            if deleted and self._models.pop(deleted, None):
-                self._bytes -= deleted.size + BYTES_PER_MODEL
+        """Forgets what ids and aliases stand for, and a deleted model. Call it after any change to either."""
+        # A new cache, so that a lookup under way stores its stale answer in the old one.
+        self._heads = TTLCache(MOST_HEADS, FRESH_SECONDS)
+        if deleted:
+            with self._models_lock:
+                self._models.pop(deleted, None)
 
     async def head(self, tenant: str, name: str) -> ModelHead:
-        heads, now = self._heads, time.monotonic()
-        head, fresh_until = heads.get((tenant, name), (None, 0.0))
-        if head is None or now > fresh_until:
-            head = await asyncio.to_thread(self._store.catalog(tenant).model_head, name)
-            if len(heads) >= MOST_HEADS:
-                heads.clear()
-            heads[tenant, name] = head, now + FRESH_SECONDS
+        """Returns what a model's id or alias stands for."""
+        heads = self._heads
+        try:
+            return heads[tenant, name]
+        except KeyError:
+            pass
+        head = heads[tenant, name] = await asyncio.to_thread(self._store.catalog(tenant).model_head, name)
         return head
 
     async def model(self, head: ModelHead) -> Model:
-        with self._lock:
-            if model := self._models.get(head.artifact):
-                self._models.move_to_end(head.artifact)
-                return model
-        return await asyncio.to_thread(self._load, head.artifact)
+        """Returns the model, from memory or else from its artifact."""
+        with self._models_lock:
+            entry = self._models.get(head.artifact)
+        return entry.model if entry else await asyncio.to_thread(self._load, head.artifact)
 
     def _load(self, ref: ArtifactRef) -> Model:
         try:
             model = load_model(self._store.blobs, ref)
         except DamagedFileError as error:
             raise self._store.diagnose(error) from None
-        with self._lock:
-            self._bytes += 0 if ref in self._models else ref.size + BYTES_PER_MODEL
-            self._models[ref] = model
-            while self._bytes > self._most_bytes and len(self._models) > 1:
-                self._bytes -= self._models.popitem(last=False)[0].size + BYTES_PER_MODEL
+
+        with self._models_lock:
+            self._models[ref] = _Entry(model, ref.size + BYTES_PER_MODEL)
         return model

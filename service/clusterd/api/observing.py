@@ -8,7 +8,7 @@ from itertools import count
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from clusterd.api.metrics import Metrics
+from clusterd.api.metrics import PrometheusMetrics
 
 log = logging.getLogger(__name__)
 
@@ -23,11 +23,15 @@ def _is_routine(method: str, route: str, status: int) -> bool:
 class ObservingMiddleware:
     """The outermost layer. It leaves `header_map` and `request_id` in the scope, and `status` once that is sent."""
 
-    def __init__(self, app: ASGIApp, metrics: Metrics, *, log_all: bool) -> None:
+    def __init__(self, app: ASGIApp, metrics: PrometheusMetrics, *, log_all: bool) -> None:
         self._app, self._metrics, self._log_all = app, metrics, log_all
         self._id_prefix, self._ids = os.urandom(4).hex().encode(), count()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+
         started = time.perf_counter()
         scope["header_map"] = dict(scope["headers"])
         request_id = scope["header_map"].get(b"x-request-id", b"")
@@ -47,7 +51,7 @@ class ObservingMiddleware:
 
     def _record(self, scope: Scope, seconds: float) -> None:
         method, status = scope["method"], scope.get("status", CALLER_LEFT)
-        route = getattr(scope.get("route"), "path", "other")
+        route = scope.get("route_path") or getattr(scope.get("route"), "path", "other")
         self._metrics.observe(method, route, status, seconds)
         if self._log_all or not _is_routine(method, route, status):
             fields = {"method": method, "route": route, "status": status, "seconds": round(seconds, 4)}

@@ -31,7 +31,7 @@ class Services:
     warm: asyncio.Event = field(default_factory=asyncio.Event)  # this process's own kernels are loaded
     is_ready: bool = False
     is_stopping: bool = False  # it takes no more jobs
-    is_closing: bool = False  # its pool has drained
+    is_drained: bool = False
 
     def __post_init__(self) -> None:
         self.pool = Pool(self.store, self.worker_set, self.settings, JOB_KINDS, self.notifier.announce)
@@ -40,6 +40,13 @@ class Services:
         self.idle_readers: asyncio.LifoQueue[Worker] = asyncio.LifoQueue()
         for reader in reversed(self.worker_set.readers):
             self.idle_readers.put_nowait(reader)
+
+    async def drain(self) -> None:
+        """Takes no more jobs, and waits until those that run have ended or gone back to the queue."""
+        self.is_stopping = True
+        self.pool.stop(self.settings.drain_seconds)
+        await asyncio.to_thread(self.pool.join)
+        self.is_drained = True  # whoever still waits for a job gets a 202
 
     async def start_reader(self) -> None:
         """It stays first in line while it loads, so that an early request does not start a second one."""

@@ -70,7 +70,7 @@ async def _wait(request: Request, job_id: str, ending: JobEnd, preferences: Pref
                 continue
             if left.done() and preferences.idempotency_key is None:
                 return await asyncio.to_thread(services.store.queue.cancel, tenant, job_id)
-            if job.status not in UNFINISHED or left.done() or time.monotonic() >= deadline or services.is_closing:
+            if job.status not in UNFINISHED or left.done() or time.monotonic() >= deadline or services.is_drained:
                 return job
     finally:
         left.cancel()

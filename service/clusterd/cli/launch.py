@@ -5,29 +5,15 @@ import shlex
 import signal
 import socket
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 
-from clusterd import kernel_cache, logs
 from clusterd.access import keys_of
 from clusterd.errors import InvalidInputError, UnavailableError
-from clusterd.jobs.worker_set import WorkerSet
+from clusterd.jobs.worker_set import running_workers
 from clusterd.memory import loading_for_good
 from clusterd.operations.warmup import warm_worker
 from clusterd.settings import Settings
 
 log = logging.getLogger(__name__)
-
-
-@contextmanager
-def _worker_set(settings: Settings, *, serving: bool) -> Iterator[WorkerSet]:
-    logs.configure()
-    kernel_cache.fall_back_to(settings.data_dir / "kernels")
-    worker_set = WorkerSet.started(settings, warm_worker, serving=serving)
-    try:
-        yield worker_set
-    finally:
-        worker_set.kill()
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -45,7 +31,10 @@ def _listen(host: str, port: int) -> socket.socket:
 
 def serve(settings: Settings) -> None:
     keys = keys_of(settings)
-    with _listen(settings.host, settings.port) as listener, _worker_set(settings, serving=True) as worker_set:
+    with (
+        _listen(settings.host, settings.port) as listener,
+        running_workers(settings, warm_worker, serving=True) as worker_set,
+    ):
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         log.info("Listening on http://%s:%d, with data in %s", host, listener.getsockname()[1], settings.data_dir)
         if keys and not settings.api_keys.get_secret_value().strip(", "):
@@ -53,10 +42,11 @@ def serve(settings: Settings) -> None:
                 "Requests need an API key. To show it, run: clusterd key --data-dir %s",
                 shlex.quote(str(settings.data_dir.absolute())),
             )
-        with loading_for_good():
-            from clusterd.api import server
 
-        server.serve(settings, worker_set, listener, keys)
+        with loading_for_good():
+            from clusterd.api.server import DrainingServer
+
+        DrainingServer(settings, worker_set).run([listener])
 
 
 def work(settings: Settings) -> None:
@@ -66,10 +56,12 @@ def work(settings: Settings) -> None:
             "A separate worker needs a shared database. "
             "Set CLUSTERD_DATABASE_URL and CLUSTERD_BLOB_URL, or raise CLUSTERD_WORKERS.",
         )
+
     stop = threading.Event()
     for signalled in (signal.SIGINT, signal.SIGTERM):
         signal.signal(signalled, lambda *_: stop.set())
-    with _worker_set(settings, serving=False) as worker_set:
+
+    with running_workers(settings, warm_worker, serving=False) as worker_set:
         from clusterd.jobs.pool import Pool
         from clusterd.operations.job_kinds import JOB_KINDS
         from clusterd.storage.store import open_store

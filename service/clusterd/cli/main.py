@@ -30,17 +30,9 @@ Workers = Annotated[int | None, typer.Option(help="Large jobs at a time. [defaul
 
 
 def _settings(**given: Any) -> "Settings":
-    from pydantic import ValidationError
+    from clusterd.settings import read_settings
 
-    from clusterd.settings import Settings
-
-    try:
-        return Settings(**{name: value for name, value in given.items() if value is not None})
-    except ValidationError as error:
-        problem = error.errors()[0]
-        raise InvalidInputError(
-            "invalid_setting", "".join(f"CLUSTERD_{name}: ".upper() for name in problem["loc"]) + problem["msg"]
-        ) from None
+    return read_settings(**given)
 
 
 @app.command()
@@ -124,9 +116,9 @@ def migrate(data_dir: DataDir = None) -> None:
 @app.command()
 def openapi() -> None:
     """Print the OpenAPI description of the API."""
-    from clusterd.api.app import create_app
+    from clusterd.api.app import describe_api
 
-    typer.echo(json.dumps(create_app().openapi(), indent=1))
+    typer.echo(json.dumps(describe_api(), indent=1))
 
 
 def main() -> None:

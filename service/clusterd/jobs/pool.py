@@ -75,7 +75,7 @@ class Pool:
 
     def stop(self, grace_seconds: float) -> None:
         """Takes no more jobs. Those that do not end within the grace go back to the queue, for whoever is next."""
-        self._give_up_at = time.monotonic() + grace_seconds
+        self._give_up_at = min(self._give_up_at, time.monotonic() + grace_seconds)
         self._closing.set()
 
     def join(self) -> None:

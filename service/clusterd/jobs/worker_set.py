@@ -1,11 +1,13 @@
 """The child processes of one server, apart from the pool so that they can be started before anything else loads."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from joblib import cpu_count
 
+from clusterd import kernel_cache, logs
 from clusterd.jobs.worker import Worker, WorkerSetup
 from clusterd.settings import Settings
 
@@ -61,3 +63,15 @@ class WorkerSet:
     def kill(self) -> None:
         for worker in (*self.small, *self.large, *self.readers):
             worker.kill()
+
+
+@contextmanager
+def running_workers(settings: Settings, warm_up: Callable[[], None], *, serving: bool) -> Iterator[WorkerSet]:
+    """Sets up logging and the kernel cache, starts the workers, and kills them at the end."""
+    logs.configure()
+    kernel_cache.fall_back_to(settings.data_dir / "kernels")
+    worker_set = WorkerSet.started(settings, warm_up, serving=serving)
+    try:
+        yield worker_set
+    finally:
+        worker_set.kill()

@@ -50,7 +50,7 @@ async def _events(services: Services, job: Record) -> AsyncIterator[bytes]:
             if (document := job_document(job)) != sent or time.monotonic() > sent_at + KEEPALIVE_SECONDS:
                 yield KEEPALIVE_COMMENT if document == sent else format_sse_event(data_str=to_json(document).decode())
                 sent, sent_at = document, time.monotonic()
-            if job.status not in UNFINISHED or services.is_closing:
+            if job.status not in UNFINISHED or services.is_drained:
                 return
             try:
                 await ended.within(POLL_SECONDS)
