@@ -12,9 +12,9 @@ from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-_FEATURES = getattr(config, "CPU_FEATURES", None) or binding.get_host_cpu_features().flatten()
+FEATURES = getattr(config, "CPU_FEATURES", None) or binding.get_host_cpu_features().flatten()
 # A float32 vector takes two registers.
-LANES = 32 if "+avx512f" in _FEATURES else 16
+LANES = 32 if "+avx512f" in FEATURES else 16
 
 # A `shortened` float32 is its bits without the sign, which is 0, and without the lowest 15.
 SHORT_SHIFT, SHORT_INFINITY = 15, 0xFF00
@@ -196,14 +196,24 @@ def count_bits(builder: Any, bits: Any) -> Any:
     return builder.ctpop(bits)
 
 
-@_instruction(lambda vector: vector.scalar)
-def lane_sum(builder: Any, vector: Any) -> Any:
+def _fold(builder: Any, vector: Any, combine: Operation) -> Any:
     half = LANES // 2
     while half:
         order = ir.Constant(ir.VectorType(ir.IntType(32), LANES), [lane ^ half for lane in range(LANES)])
-        vector = builder.fadd(vector, builder.shuffle_vector(vector, vector, order))
+        vector = combine(vector, builder.shuffle_vector(vector, vector, order))
         half //= 2
     return builder.extract_element(vector, ir.IntType(32)(0))
+
+
+@_instruction(lambda vector: vector.scalar)
+def lane_sum(builder: Any, vector: Any) -> Any:
+    return _fold(builder, vector, builder.fadd)
+
+
+@_instruction(lambda vector: vector.scalar)
+def lane_min(builder: Any, vector: Any) -> Any:
+    """No lane may be NaN."""
+    return _fold(builder, vector, lambda x, y: builder.select(builder.fcmp_ordered("<", x, y), x, y))
 
 
 @_instruction(_like_first)
