@@ -31,6 +31,8 @@ def cases():
     for shape in [(1, 1), (50, 1), (30_000, 3), (4000, 70)]:
         yield shape, {}
         yield shape, {"k": min(shape[0], 40), "algorithm": "lloyd", "n_init": 1, "max_iter": 3}
+    for metric in ("euclidean", "cosine"):  # in 8 bits, and with Lloyd's steps after that
+        yield (3000, 200), {"k": 100, "metric": metric, "tol": 1e-4}
     yield (4000, 2), {"k": 3, "algorithm": "kmedoids"}
     for options in ({"trim": 0.1}, {"max_size": 70}, {"history": True}):
         yield (200, 3), {"k": 3, **options}
@@ -42,7 +44,9 @@ def compiled_by_use():
     for (shape, options), precision, is_weighted in product(cases(), (np.float32, np.float64), (False, True)):
         if is_weighted and "weights" not in ALGORITHMS[options.get("algorithm", "kmeans")].options:
             continue
-        rows = np.asfortranarray(rng.normal(size=shape) * 0.7 ** np.arange(shape[1]), precision)
+        rows = np.asfortranarray(
+            rng.normal(size=shape) * np.maximum(0.7 ** np.arange(shape[1]), shape[1] > 100), precision
+        )
         if options.get("metric") == "cosine":
             rows /= np.linalg.norm(rows, axis=1, keepdims=True)
         clustering = fitted(rows, rng.integers(1, 3, len(rows)) if is_weighted else None, **options)

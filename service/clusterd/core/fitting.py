@@ -108,14 +108,19 @@ def measure_result(data: RescaledData, result: FitResult, rng: np.random.Generat
     )
 
 
+def _by_size(sizes: Indices, centres: Doubles) -> Indices:
+    """Orders clusters by falling size, and equal ones by their centres' coordinates, of which the first mostly do."""
+    keys = np.column_stack([-sizes, centres[:, :1]])
+    if len(np.unique(keys, axis=0)) < len(keys):
+        keys = np.column_stack([-sizes, centres])
+    return np.lexsort(keys.T[::-1])
+
+
 def default_ids(clustering: Clustering, estimator: Estimator, run: Run) -> Labels:
     """Numbers the clusters from 0: by falling size with ties by centre, or in the order of given centres."""
     start, centres, traits = estimator.options.start, clustering.centres, estimator.algorithm.kmeans
     if isinstance(start, str):
-        places = np.unique(clustering.sizes, return_inverse=True)[1]
-        is_tied = np.bincount(places)[places] > 1
-        keys = [(-size, centres[c].tolist() if is_tied[c] else []) for c, size in enumerate(clustering.sizes.tolist())]
-        order = np.array(sorted(range(len(keys)), key=keys.__getitem__), np.intp)
+        order = _by_size(clustering.sizes, centres)
     elif traits and traits.is_textbook:
         order = np.arange(len(centres))
     else:  # a search may have swapped centres

@@ -6,7 +6,7 @@ from typing import Literal, TypeVar
 
 import numpy as np
 
-from clusterd.core.arrays import Doubles, Points, middle
+from clusterd.core.arrays import Doubles, Indices, Points, middle
 from clusterd.core.kernels.seeds import PackedRows, plus_plus
 from clusterd.core.kernels.tiles import tiles_of
 from clusterd.core.kernels.vectors import LANES
@@ -17,6 +17,11 @@ Result = TypeVar("Result")
 
 # float32 products blur distances by about 1e-7 of the rows' squared norms. Inertia must stand well above that.
 RESOLUTION = 2e-5
+
+
+def random_order(points: Points, rng: np.random.Generator) -> Indices:
+    """Returns all row numbers, as drawn by weight without replacement (Efraimidis and Spirakis)."""
+    return np.argsort(rng.exponential(size=points.n) / points.each_weight())
 
 
 @dataclass(frozen=True)
@@ -52,9 +57,7 @@ class Workspace:
         if not isinstance(init, str):
             return init, np.inf
         if init == "random":
-            # Efraimidis and Spirakis: the k earliest exponential clocks are a weighted draw without replacement.
-            clocks = rng.exponential(size=self.points.n) / self.points.each_weight()
-            chosen, inertia = np.argsort(clocks)[:k], np.inf
+            chosen, inertia = random_order(self.points, rng)[:k], np.inf
         else:
             chosen = np.empty(k, np.intp)
             inertia = plus_plus(self.sample, chosen, rng)

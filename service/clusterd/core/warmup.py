@@ -12,6 +12,7 @@ import numpy as np
 from clusterd.core.algorithms.kmeans.kmeans_1d import kmeans_1d
 from clusterd.core.algorithms.kmeans.lloyd import lloyd
 from clusterd.core.algorithms.kmeans.minibatch import minibatch
+from clusterd.core.algorithms.kmeans.online_clusters import OnlineClusters
 from clusterd.core.algorithms.kmeans.search import Budget, climb
 from clusterd.core.anomalies.detector import outlier_distances
 from clusterd.core.arrays import Points
@@ -23,7 +24,10 @@ from clusterd.core.kernels.compiler import CACHE_FOLDER
 from clusterd.core.kernels.measure import Measures
 from clusterd.core.kernels.medoids import swap_medoids
 from clusterd.core.kernels.moments import measure_columns
+from clusterd.core.kernels.quantised import Frame, new_strip, quantised
+from clusterd.core.kernels.screen import Screen, screen_rows
 from clusterd.core.kernels.tiles import panel_of
+from clusterd.core.metrics.scores import davies_bouldin
 from clusterd.core.metrics.silhouette import silhouettes
 from clusterd.core.neighbours import Neighbours, distance_table
 from clusterd.core.predictors.nearest_centre import NearestCentre
@@ -82,6 +86,26 @@ def _measuring(precision: Precision) -> None:
     outlier_distances(_points(precision).rows, np.zeros(64, np.int32), measures, Run())
 
 
+def _quantising(precision: Precision) -> None:
+    rows = _points(precision).rows
+    quantised(rows, Frame.around(rows))
+    new_strip(Screen.of(np.eye(2)).tiles)
+
+
+def _screening(precision: Precision) -> None:
+    rows = _points(precision).rows
+    screen_rows(rows, Screen.of(np.eye(2)), np.empty(len(rows), np.int32), np.empty(len(rows)))
+    davies_bouldin(np.eye(2), np.ones(2), Run())
+
+
+def _streaming(precision: Precision) -> None:
+    rows = _points(precision).rows
+    frame = Frame.around(rows)
+    clusters = OnlineClusters(quantised(rows, frame), frame, np.eye(3, 2), Run(), is_spherical=False)
+    clusters.move(clusters.choose(np.arange(len(rows)), np.ones(len(rows))), 1.0)
+    clusters.regroup(2)
+
+
 def _packing(precision: Precision) -> None:
     panel_of(np.eye(2), precision)
 
@@ -119,10 +143,12 @@ def warm_up() -> None:
 
 
 # Two processes that cache one kernel at once can garble its index, so each kernel belongs to one group's lock.
-SHARED: Groups = {"shared": [_packing]}
+SHARED: Groups = {"shared": [_packing], "bytes": [_quantising]}
 GROUPS: Groups = {
     "search": [_searching],
     "passes": [_predicting, _iterating],
+    "online": [_streaming],
+    "screen": [_screening],
     "neighbours": [_neighbouring],
     "line": [_on_a_line, _measuring],
 }

@@ -4,12 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clusterd.core.arrays import Doubles, Labels, Points, lengths
-from clusterd.core.assignment import squared_table, tally
+from clusterd.core.arrays import Doubles, Labels, Points, frozen, lengths
+from clusterd.core.assignment import tally
+from clusterd.core.kernels.screen import Screen, worst_overlaps
 from clusterd.core.metrics.silhouette import ClusterMoments, silhouette
-from clusterd.core.run import Run
-
-TABLE_ROWS = 512
+from clusterd.core.run import Run, blocks
 
 
 class Scores(NamedTuple):
@@ -29,12 +28,13 @@ def measure(points: Points, labels: Labels, means: Doubles, run: Run) -> tuple[C
 
 
 def davies_bouldin(means: Doubles, spreads: Doubles, run: Run) -> float:
-    worst = []
-    for start in range(0, len(means), TABLE_ROWS):
-        some = slice(start, start + TABLE_ROWS)
-        gaps = np.sqrt(squared_table(means[some], means, run))
-        worst.append(((spreads[some, None] + spreads) / np.where(gaps > 0, gaps, np.inf)).max(axis=1))
-    return float(np.concatenate(worst).mean())
+    """Returns the mean, over the clusters, of the worst ratio of two clusters' spreads to the distance between them."""
+    screen, worst, rows = Screen.of(means), np.empty(len(means)), frozen(means)
+    singles = np.zeros(screen.tiles.facts.shape[1], np.float32)
+    singles[: len(means)] = np.minimum(spreads * screen.frame.gain, 1e38)
+    parts = blocks(len(means), means.size, most=8)
+    run.map(lambda some: worst_overlaps(rows[some], some.start, screen, spreads, singles, worst[some]), parts)
+    return float(worst.mean())
 
 
 def calinski_harabasz(clusters: ClusterMoments, n: int) -> float | None:

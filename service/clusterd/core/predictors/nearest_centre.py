@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 
 from clusterd.core.arrays import Doubles, Floats, Labels, frozen
-from clusterd.core.assignment import assign, packed
-from clusterd.core.kernels.nearest import Centres, to_clusters
+from clusterd.core.assignment import PackedCentres, assign, packed
+from clusterd.core.kernels.nearest import to_clusters
 from clusterd.core.metrics.distances import SPHERICAL, Metric, from_chord
 from clusterd.core.neighbours import Neighbours
 from clusterd.core.predictors.base import Margins, Predictor, too_far
@@ -28,7 +28,7 @@ class NearestCentre(Predictor):
         return cls(centres, np.arange(len(centres), dtype=np.int32), metric, unit=1.0)
 
     @cached_property
-    def _packed(self) -> Centres:
+    def _packed(self) -> PackedCentres:
         return packed(self.centres)
 
     @cached_property

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from clusterd.core.arrays import Doubles, Labels, Points, lengths
-from clusterd.core.assignment import Tally, packed, row_work, tally
+from clusterd.core.assignment import Tally, assign, is_screened, packed, row_work, tally
 from clusterd.core.descent import Descent, Step, StepResult, descend
 from clusterd.core.kernels.bounds import FARTHEST, Bounds, Motion, move_rows, relabel_block
 from clusterd.core.kernels.nearest import ROUNDING
@@ -19,6 +19,8 @@ from clusterd.errors import InvalidInputError
 TABLE_MIN_FEATURES, TABLE_MIN_CENTRES = 64, 32
 TABLE_SPARE_BYTES = 96 * 2**20
 RECOUNT_FALL = 1e-5
+# After a search, a descent to this tolerance takes so few steps that bounds would not repay their making.
+LOOSE_TOL = 1e-4
 
 
 class Solution(NamedTuple):
@@ -32,15 +34,17 @@ class Solution(NamedTuple):
     trace: list[Step]
 
 
-class _Labelling:
+def _table_fits(points: Points, k: int) -> bool:
+    return 2 * points.n * -(-k // LANES) * LANES <= points.rows.nbytes + TABLE_SPARE_BYTES
+
+
+class _BoundedLabelling:
     """Labels that follow moving centres, with the bounds that spare most rows a look."""
 
     def __init__(self, points: Points, centres: Doubles, run: Run) -> None:
         n, (k, d) = points.n, centres.shape
-        run.require(points.rows.nbytes + 200 * k * d)
         width = -(-k // LANES) * LANES
-        fits = 2 * n * width <= points.rows.nbytes + TABLE_SPARE_BYTES
-        n_wide = n if d >= TABLE_MIN_FEATURES and k >= TABLE_MIN_CENTRES and fits else 0
+        n_wide = n if d >= TABLE_MIN_FEATURES and k >= TABLE_MIN_CENTRES and _table_fits(points, k) else 0
         table = aligned((n_wide, width), np.uint16)
         table[:, k:] = SHORT_INFINITY
         self.labels = np.zeros(n, np.int32)
@@ -69,7 +73,7 @@ class _Labelling:
                 rounded=rounded,
                 blur=lengths(self.centres) * float(np.finfo(self.precision).eps),
             )
-        centres = packed(self.centres)
+        centres = packed(self.centres).panels
         self.moves = self.run.map(lambda b: relabel_block(b[0].rows, centres, b[1], motion, fresh), self.blocks)
         return sum(self.moves)
 
@@ -81,6 +85,29 @@ class _Labelling:
                 points, bounds.labels, bounds.moved[:count], self.centres, totals.anchors, totals.sums, totals.mass
             )
         return float(saved[0])
+
+
+class _FreshLabelling:
+    """Labels that are found anew after every move of the centres."""
+
+    def __init__(self, points: Points, centres: Doubles, run: Run) -> None:
+        self._points, self._run = points, run
+        self.centres, self.labels = centres, assign(points.rows, packed(centres), run)[0]
+
+    def move_to(self, centres: Doubles) -> int:
+        """Returns the number of rows whose label changed."""
+        before, self.centres = self.labels, centres
+        self.labels = assign(self._points.rows, packed(centres), self._run)[0]
+        moved = np.flatnonzero(self.labels != before).astype(np.int32)
+        self._moved = np.column_stack([moved, before[moved]])
+        return len(moved)
+
+    def carry_moves(self, totals: Tally) -> float:
+        """Applies the last moves to the running totals, in row order; returns the inertia that they save."""
+        return move_rows(self._points, self.labels, self._moved, self.centres, totals.anchors, totals.sums, totals.mass)
+
+
+_Labelling = _BoundedLabelling | _FreshLabelling
 
 
 def _count(points: Points, labelling: _Labelling, run: Run) -> tuple[Tally, float]:
@@ -144,11 +171,13 @@ class _Totals:
 
 
 class _LocalStepper:
-    """Lloyd's steps over rows in this process."""
+    """Lloyd's steps over rows in this process. The centres stay if moving would gain under `least_gain` of inertia."""
 
-    def __init__(self, points: Points, start: Doubles, run: Run, *, is_spherical: bool) -> None:
-        self.labelling = _Labelling(points, start, run)
-        self._totals = _Totals(points, self.labelling, run)
+    def __init__(
+        self, points: Points, labelling: _Labelling, least_gain: float, run: Run, *, is_spherical: bool
+    ) -> None:
+        self.labelling, self._least_gain = labelling, least_gain
+        self._totals = _Totals(points, labelling, run)
         self._is_spherical = is_spherical
 
     @property
@@ -165,18 +194,24 @@ class _LocalStepper:
         if self._is_spherical:
             centres = on_sphere(means, self.centres)
             saved -= self._totals.excess(means, centres)
+        if self._least_gain and saved <= self._least_gain * self.inertia:
+            return StepResult(changed_labels=True)  # some might have, so this does not count as a further iteration
 
         moved = self.labelling.move_to(centres)
         was_recounted = self._totals.follow(saved)  # which may have moved an empty cluster's centre
         return StepResult(changed_labels=moved > 0, is_comparable=not was_recounted)
 
 
-def lloyd(points: Points, start: Doubles, descent: Descent, run: Run) -> Solution:
-    """Runs Lloyd's iteration from these centres."""
-    start = np.array(start, np.float64, order="C")
+def lloyd(points: Points, start: Doubles, descent: Descent, run: Run, *, is_searched: bool = False) -> Solution:
+    """Runs Lloyd's iteration from these centres. `is_searched` says that they are close to an optimum already."""
+    start, (k, d) = np.array(start, np.float64, order="C"), start.shape
+    run.require(points.rows.nbytes + 200 * k * d)
     if descent.spherical:
         start = on_sphere(start, points.rows[:1].astype(np.float64))
 
-    stepper = _LocalStepper(points, start, run, is_spherical=descent.spherical)
+    # On wide rows one pass is a large part of a whole fit, so none is spent on learning that it gains nothing.
+    is_brief = is_searched and is_screened(d, k) and (descent.tol >= LOOSE_TOL or not _table_fits(points, k))
+    labelling = (_FreshLabelling if is_brief else _BoundedLabelling)(points, start, run)
+    stepper = _LocalStepper(points, labelling, descent.tol if is_brief else 0.0, run, is_spherical=descent.spherical)
     ending = descend(stepper, descent, run)
-    return Solution(stepper.centres, stepper.labelling.labels, stepper.inertia, *ending)
+    return Solution(stepper.centres, labelling.labels, stepper.inertia, *ending)

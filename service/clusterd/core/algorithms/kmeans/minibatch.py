@@ -43,7 +43,7 @@ def minibatch(points: Points, start: Doubles, epochs: float, steps: int, run: Ru
     urn = _by_weight(points) if points.weighted else np.empty(0, np.intp)
     stride = _golden_stride(n)
     parts = blocks(size, row_work(points.d, k), most=max(2, min(8, size // (64 * k))))
-    centres = packed(start)
+    centres = packed(start).panels
     pulls = np.empty((len(parts), k, points.d + 1))
     memory = np.full(k, BALLAST_ROWS)
 

@@ -3,18 +3,22 @@
     all rows -> distinct rows -> a narrow view of them -> a weighted sample: search here
     all rows <- Lloyd         <- mini-batches          <- best centres
 
+On wide rows that no narrow view shows well, and for very many centres, an online search in 8 bits takes the place
+of the sample and the mini-batches.
+
 Every step passes small or narrow data through unchanged. Work is counted, never timed, so a seed repeats.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from clusterd.core.algorithms.kmeans.kmeans_1d import kmeans_1d
 from clusterd.core.algorithms.kmeans.lloyd import Solution, lloyd
 from clusterd.core.algorithms.kmeans.minibatch import minibatch
-from clusterd.core.algorithms.kmeans.projection import narrow
+from clusterd.core.algorithms.kmeans.online import Schedule, search_online
+from clusterd.core.algorithms.kmeans.projection import is_low_rank, narrow
 from clusterd.core.algorithms.kmeans.search import Budget, search
 from clusterd.core.arrays import Doubles, Points
 from clusterd.core.assignment import row_work
@@ -39,13 +43,16 @@ class Effort:
     epochs: float  # of mini-batches...
     steps: int  # ...in so many steps
     line_cells: int  # the size of the dynamic programme for one feature
+    online: Schedule
     tol: float
 
 
 EFFORTS: dict[EffortName, Effort] = {
-    "fast": Effort(1, 2e7, 10, 0.05, 12, 1 / 512, 1.2, 16, 10**5, 1e-2),
-    "balanced": Effort(2, 6e8, 100, 1, 24, 1 / 64, 3, 60, 10**6, 3e-4),
-    "thorough": Effort(4, 2e10, 1500, 16, 256, 1 / 16, 20, 200, 5 * 10**7, 1e-6),
+    "fast": Effort(1, 2e7, 10, 0.05, 12, 1 / 512, 1.2, 16, 10**5, Schedule(epochs=1, steps=12, surplus=0.3), 1e-2),
+    "balanced": Effort(2, 6e8, 100, 1, 24, 1 / 64, 3, 60, 10**6, Schedule(epochs=2.5, steps=32, surplus=1.3), 3e-4),
+    "thorough": Effort(
+        4, 2e10, 1500, 16, 256, 1 / 16, 20, 200, 5 * 10**7, Schedule(epochs=16, steps=200, surplus=2), 1e-6
+    ),
 }
 SEEDING_ROWS = 16_384
 SMALL_ROWS, SMALL_CELLS = 1000, 20_000
@@ -58,6 +65,10 @@ NARROW = 16
 CHEAP_PASS = 1.5e7
 SLOW_CENTRES = 200
 MOST_FREE_EPOCHS, FREE_EPOCH_WIDTH = 6, 2500
+# The online search wins from so many features, centres and multiply-adds a pass.
+ONLINE_FEATURES, ONLINE_CENTRES, ONLINE_WORK = 64, 16, 5e7
+# In a narrow view it wins only with many centres, for a sample's search grows with k². Epochs there are cheap.
+ONLINE_VIEW_CENTRES, VIEW_EPOCHS = 512, 2.4
 
 
 @dataclass(frozen=True)
@@ -106,24 +117,52 @@ def kmeans(points: Points, plan: Plan, rng: np.random.Generator, run: Run) -> So
         centres = kmeans_1d(distinct, plan.k, plan.effort.line_cells)
     else:
         centres = _best_centres(distinct, plan, rng, run.stage(0, 0.8))
-    solution = lloyd(distinct, centres, plan.descent, run.stage(0.8, 1))
+    solution = lloyd(distinct, centres, plan.descent, run.stage(0.8, 1), is_searched=True)
     return solution._replace(labels=solution.labels[copies])
 
 
 def _best_centres(points: Points, plan: Plan, rng: np.random.Generator, run: Run) -> Doubles:
-    k, effort = plan.k, plan.effort
+    k, schedule = plan.k, plan.effort.online
+    is_wide = points.d >= ONLINE_FEATURES and k >= ONLINE_CENTRES and points.rows.size * k >= ONLINE_WORK
+    is_full_rank = is_wide and not is_low_rank(points, k, rng)
+    if is_full_rank and (centres := _online(points, plan, schedule, rng, run)) is not None:
+        return centres
+
     sampler = CoresetSampler(points, rng, run)
-    projection = narrow(sampler, k, rng, run) if isinstance(plan.init, str) else None
-    view = projection.view if projection else points
+    subspace = narrow(sampler, k, rng, run) if isinstance(plan.init, str) else None
+    view, centres = subspace.view if subspace else points, None
+    if is_wide and not is_full_rank and k >= ONLINE_VIEW_CENTRES:
+        longer = schedule._replace(epochs=schedule.epochs * VIEW_EPOCHS)
+        centres = _online(view, replace(plan, spherical=plan.spherical and not subspace), longer, rng, run)
+    if centres is None:
+        centres = _from_sample(sampler, view, plan, rng, run)
+    return subspace.lift(centres, run) if subspace else centres
+
+
+def _online(points: Points, plan: Plan, schedule: Schedule, rng: np.random.Generator, run: Run) -> Doubles | None:
+    """Returns None if 8 bits are too coarse. One search stands for the effort's chains; more starts repeat it."""
+    best, lowest, repeats = None, np.inf, -(-plan.n_init // plan.effort.chains)
+    for repeat in range(repeats):
+        stage = run.stage(repeat / repeats, (repeat + 1) / repeats)
+        if found := search_online(points, plan.k, plan.init, schedule, rng, stage, is_spherical=plan.spherical):
+            best, lowest = found if found[1] <= lowest else (best, lowest)
+        if not found or run.expired:
+            break
+    return best
+
+
+def _from_sample(sampler: CoresetSampler, view: Points, plan: Plan, rng: np.random.Generator, run: Run) -> Doubles:
+    """Searches a weighted sample of the view, and lets mini-batches of all its rows correct the result."""
+    points, k, effort = sampler.points, plan.k, plan.effort
 
     # Narrow rows are cheap, and there it takes more of them to see which regions deserve a centre.
     per_centre = effort.sample_per_centre * (k + max(SPARE_CENTRES, min(k * NARROW // points.d, points.n // 200)))
     sample = sampler.sample(max(per_centre, int(effort.sample_share * view.n)), view)
     centres = search(sample, k, plan.init, plan.n_init, _allowance(points, sample, plan), rng, run.stage(0, 0.5))
-    if sample.n < view.n:
-        steps = min(effort.steps, effort.steps // 3 + k)
-        centres = minibatch(view, centres, _epochs(points, view, plan), steps, run.stage(0.5, 0.9))
-    return projection.lift(centres, run) if projection else centres
+    if sample.n == view.n:
+        return centres
+    steps = min(effort.steps, effort.steps // 3 + k)
+    return minibatch(view, centres, _epochs(points, view, plan), steps, run.stage(0.5, 0.9))
 
 
 def _epochs(points: Points, view: Points, plan: Plan) -> float:

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clusterd.core.arrays import Doubles, Floats, Points
+from clusterd.core.arrays import Doubles, Floats, Points, middle
 from clusterd.core.assignment import assign, packed, tally
 from clusterd.core.coreset import CoresetSampler
 from clusterd.core.run import Run, blocks
 
-MAX_AXES = 48
+FEW_AXES, MAX_AXES = 32, 48
 MIN_FEATURES = 24
 PROBE_ROWS = 400
 POWER_STEPS = 2
@@ -62,12 +62,31 @@ class Subspace(NamedTuple):
         return tally(self.points, labels, anchors, run).means()
 
 
+def _strong_axes(offsets: Floats, k: int, rng: np.random.Generator) -> tuple[Floats, Doubles, int]:
+    """Returns the strongest axes of centred rows, their shares of the variance, and how many stand above noise."""
+    count = min(MAX_AXES, k + 12, offsets.shape[1] * 2 // 3)
+    axes, shares = principal_axes(offsets.astype(np.float32, copy=False), count, rng)
+    noise = _water_level(shares, k) / NOISE_BELOW_LEVEL
+    return axes, shares, max(2, int((shares > min(noise, 2 * shares[-1])).sum()))
+
+
+def is_low_rank(points: Points, k: int, rng: np.random.Generator) -> bool:
+    """Whether all that k centres can explain of typical rows lies along a few directions."""
+    probe = points.rows[rng.integers(points.n, size=PROBE_ROWS // 2)]
+    offsets = probe - middle(probe)
+    offsets /= np.maximum(np.abs(offsets).max(axis=1, keepdims=True), 1e-300)  # so that no far row leads
+    if not offsets.any():
+        return False
+    _, shares, kept = _strong_axes(offsets, k, rng)
+    return kept < min(len(shares), FEW_AXES)
+
+
 def narrow(sampler: CoresetSampler, k: int, rng: np.random.Generator, run: Run) -> Subspace | None:
-    """None unless a view of under half the features shows what matters."""
+    """Returns a view of under half the features, if one shows what matters."""
     points = sampler.points
     if points.d < MIN_FEATURES or points.n < 4 * PROBE_ROWS:
         return None
-    # Far rows are over-represented in a summary. Left unweighted, they get directions of their own.
+    # Far rows are over-represented in a coreset. Left unweighted, they get directions of their own.
     probe = sampler.sample(PROBE_ROWS).rows
     origin = probe.mean(axis=0)
     offsets = probe - origin
@@ -75,9 +94,8 @@ def narrow(sampler: CoresetSampler, k: int, rng: np.random.Generator, run: Run) 
     if not 0 < reach < 1e30:
         return None
     offsets /= reach
-    axes, shares = principal_axes(offsets.astype(np.float32, copy=False), min(MAX_AXES, k + 12, points.d * 2 // 3), rng)
-    noise = _water_level(shares, k) / NOISE_BELOW_LEVEL
-    kept = max(2, int((shares > min(noise, 2 * shares[-1])).sum()))
+
+    axes, shares, kept = _strong_axes(offsets, k, rng)
     shows_enough = kept < len(shares) or kept >= k + 6 or shares.sum() > ENOUGH_VARIANCE
     if not shows_enough or 2 * kept > points.d:
         return None

@@ -1,0 +1,107 @@
+"""k-means for many wide rows, in two or three passes of 8-bit arithmetic.
+
+Batches of rows move by Hartigan's rule, and every move shifts two means at once. The search starts with twice the
+clusters that are wanted, and merges the cheapest pairs as the rows come in. Later mergers free clusters for the
+splits that gain most. Recent rows count for more in a mean, so that it does not wait for stale rows to leave.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from clusterd.core.algorithms.kmeans.online_clusters import OnlineClusters
+from clusterd.core.arrays import Doubles, Floats, Indices, Points
+from clusterd.core.assignment import quantise, tally
+from clusterd.core.kernels.quantised import Frame
+from clusterd.core.run import Run
+from clusterd.core.seeding import Init, random_order
+
+# The share of the search after which the number of clusters is k, and none is merged or split.
+REGROUPING = 0.7
+# Small clusters settle in fewer epochs. A schedule is for clusters of this many rows.
+USUAL_CLUSTER_ROWS, MOST_STRETCH = 200, 1.2
+# Emphasis grows by at most e to this power in all, so that its square fits in float64.
+MOST_FORGETTING = 200
+# An early batch has this share of the rows seen so far, since there are few to hold the centres steady.
+RAMP = 0.3
+# On so many rows, 8 bits may choose centres that are this much farther than the nearest.
+PROBE_ROWS, MOST_REGRET = 256, 1e-3
+
+
+class Schedule(NamedTuple):
+    """How long an online search goes on."""
+
+    epochs: float
+    steps: int  # in about so many batches
+    surplus: float  # the extra clusters to start with, as a share of k
+
+
+def search_online(
+    points: Points, k: int, init: Init, schedule: Schedule, rng: np.random.Generator, run: Run, *, is_spherical: bool
+) -> tuple[Doubles, float] | None:
+    """Returns k centres, at least two, and about their inertia; None if 8 bits are too coarse for these rows."""
+    weights = np.maximum(points.each_weight() / points.each_weight().mean(), 1e-30)
+    count = k + int(min(schedule.surplus * k, (points.n - k) / 4)) if isinstance(init, str) else 0
+    order = random_order(points, rng) if points.weighted else rng.permutation(points.n)
+    seeds = order[:count]
+    if points.weighted:  # heavy rows make good seeds, but a batch of them would jolt every centre at once
+        rng.shuffle(order[count:])
+    start = points.rows[seeds] if isinstance(init, str) else init
+
+    frame = Frame.around(points.rows)
+    clusters = OnlineClusters(quantise(points.rows, frame, run), frame, start, run, is_spherical=is_spherical)
+    if _regret(points, order[-PROBE_ROWS:], start, clusters) > MOST_REGRET:
+        return None
+    if len(seeds):
+        clusters.seat(seeds, weights[seeds])
+    else:  # given centres are worth keeping, so they get all their rows before they move
+        clusters.move(clusters.choose(order, weights[order]), 1.0)
+        if 2 * len(np.unique(clusters.labels)) < k:  # they are not of these rows
+            return search_online(points, k, "random", schedule, rng, run, is_spherical=is_spherical)
+
+    _stream(clusters, k, order, weights, len(seeds) or points.n, schedule, run)
+    if clusters.labels.min() < 0:  # time ran out
+        return clusters.centres, np.inf
+    totals = tally(points, clusters.labels, clusters.centres, run)
+    return totals.means(), float(points.weigh(totals.squared).sum())
+
+
+def _regret(points: Points, probe: Indices, start: Floats, clusters: OnlineClusters) -> float:
+    """Returns the share of their inertia that some rows lose where 8 bits swap their two nearest centres."""
+    choices = clusters.choose(probe, np.ones(len(probe))).choices
+    offsets = start[choices] - points.rows[probe, None].astype(np.float64)
+    squares = np.einsum("ijk,ijk->ij", offsets, offsets)
+    nearest = squares.min(axis=1)
+
+    # No row counts for more than a typical one, or a far outlier would hide what the others lose.
+    say = np.minimum(nearest, np.median(nearest))
+    lost = (squares[:, 0] - nearest) * np.divide(say, nearest, out=np.ones(len(say)), where=nearest > 0)
+    return float(lost.sum() / say.sum()) if say.any() else np.inf if lost.any() else 0.0
+
+
+def _stream(
+    clusters: OnlineClusters, k: int, order: Indices, weights: Doubles, seen: int, schedule: Schedule, run: Run
+) -> None:
+    """Goes round the rows in `order`, of which the first are `seen` already, and leaves k clusters."""
+    n, surplus, emphasis = len(order), clusters.k - k, 1.0
+    visits = int(n * max(1, schedule.epochs * min((n / k / USUAL_CLUSTER_ROWS) ** 0.14, MOST_STRETCH)))
+    largest = min(visits // schedule.steps + 1, n)
+    # At first a mean remembers about the square root of its rows; more under uneven weights, which make it noisier.
+    # Its memory then grows without limit, which takes the noise out.
+    memory = np.sqrt(n / k) * np.mean(weights**2)
+    forgetting = min(visits / (k * memory), 4 * MOST_FORGETTING)
+
+    while seen < visits and not run.expired:
+        size = min(largest, max(int(RAMP * seen), clusters.k // 2), visits - seen)
+        ids = order.take(np.arange(seen, seen + size), mode="wrap")
+        seen += size
+        progress = seen / visits
+        emphasis *= np.exp(min(forgetting * size / visits, 2) * (1 - progress) ** 3)
+
+        clusters.move(clusters.choose(ids, weights[ids]), emphasis)
+        if progress < REGROUPING or clusters.k > k:
+            clusters.regroup(k + int(surplus * max(0, 1 - progress / REGROUPING) ** 3))
+        run.on_progress(progress)
+
+    while clusters.k > k:
+        clusters.regroup(k)
