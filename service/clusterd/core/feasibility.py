@@ -7,6 +7,7 @@ from clusterd.errors import InvalidInputError
 
 
 def require_rows(n: int, k: int, option: str) -> None:
+    """Refuses a k above the number of rows. `option` is the one that asked for it."""
     if k > n:
         raise InvalidInputError(
             "k_exceeds_rows", f"{option}={k} exceeds the number of rows, {n}. Lower {option} or send more rows."
@@ -14,6 +15,7 @@ def require_rows(n: int, k: int, option: str) -> None:
 
 
 def require_distinct(points: Points, k: int, metric: Metric, option: str = "k") -> None:
+    """Refuses a k above the number of distinct rows that have weight."""
     require_rows(points.n, k, option)
     active = points.positive()
     if (distinct := count_distinct(active.rows, k)) < k:
@@ -26,7 +28,7 @@ def require_distinct(points: Points, k: int, metric: Metric, option: str = "k") 
 
 
 def feasible_ks(n: int, min_size: int | None, max_size: int | None, wanted: range) -> range:
-    """The wanted values of k at which n rows can meet the limits; an error if there is none."""
+    """Returns the wanted values of k at which n rows can meet the size limits, or refuses if there is none."""
     fewest, most = -(-n // (max_size or n)), n // (min_size or 1)
     if not (ks := range(max(fewest, wanted.start), min(most + 1, wanted.stop))):
         count = wanted.start if len(wanted) == 1 else "these"

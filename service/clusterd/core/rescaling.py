@@ -23,7 +23,7 @@ def _unit(values: Floats) -> float:
     return 1.0 if LOWEST_EXPONENT < exponent < HIGHEST_EXPONENT else 2.0**exponent
 
 
-def finite(inertia: float) -> float:
+def _finite(inertia: float) -> float:
     if not np.isfinite(inertia):
         raise InvalidInputError(
             "values_too_large", "The values are too large: the inertia overflows. Scale the columns or the weights."
@@ -32,6 +32,8 @@ def finite(inertia: float) -> float:
 
 
 class RescaledData(NamedTuple):
+    """Rows and weights, each divided by a power of two that keeps their squares in range."""
+
     every: Points
     active: Points  # the rows that have weight
     unit: float
@@ -39,6 +41,7 @@ class RescaledData(NamedTuple):
 
     @classmethod
     def of(cls, points: Points) -> Self:
+        """Rescales the rows and weights, which for all but extreme values leaves them as they are."""
         unit, weight_unit = _unit(points.rows), _unit(points.weights)
         every = Points.of(points.rows if unit == 1 else points.rows / unit, points.weights / weight_unit)
         return cls(every, every.positive(), unit, weight_unit)
@@ -54,4 +57,5 @@ class RescaledData(NamedTuple):
         return estimator.with_options(eps=eps and eps / self.unit)
 
     def inertia(self, rescaled: float) -> float:
-        return finite(rescaled * self.unit * self.weight_unit * self.unit)
+        """Returns an inertia of the rescaled rows in the units of the original ones."""
+        return _finite(rescaled * self.unit * self.weight_unit * self.unit)

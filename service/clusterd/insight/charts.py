@@ -199,9 +199,11 @@ def _rendered(draw: Callable[[], Figure], image_format: str) -> bytes:
 
 
 def model_chart(model: Model, names: Names, chart: str, image_format: str) -> bytes:
+    """Draws one of a model's charts, whose clusters have these names."""
     draw = {"scatter": _scatter, "silhouette": _silhouette, "profile": _profile, "convergence": _convergence}[chart]
     return _rendered(lambda: draw(model, names), image_format)
 
 
 def selection_chart(selection: Mapping[str, Any], image_format: str) -> bytes:
+    """Draws each score of a k-selection against k."""
     return _rendered(lambda: _curves(selection), image_format)

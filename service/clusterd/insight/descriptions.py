@@ -62,6 +62,7 @@ class Facts:
 
     @cached_property
     def columns(self) -> list[Column]:
+        """The encoded columns, with the sample's values."""
         return encoded_columns(self.model)
 
     @cached_property

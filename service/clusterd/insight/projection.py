@@ -22,6 +22,7 @@ TSNE_ROWS, TSNE_FEATURES = 1500, 50
 
 
 def colour_of(cluster: int) -> str:
+    """Returns the colour that a cluster has in every picture."""
     if cluster < 0:
         return NOISE_COLOUR
     hue = bytes.fromhex(HUES[cluster % len(HUES)][1:])
@@ -67,13 +68,15 @@ class History(TypedDict):
 
 
 class Plane(NamedTuple):
+    """A view of prepared rows: how to place them, the axes' titles, and each axis's share of the variance."""
+
     place: Callable[[Floats], Doubles]
     axes: list[str]
     shares: list[float]
 
 
 def principal_plane(model: Model, count: int = 2) -> Plane:
-    """For places, the map itself, cut open on the side away from them."""
+    """Returns the sample's strongest directions; for places the map, cut open on the side away from them."""
     rows = model.sample.prepared.astype(np.float64)
     weights = model.sample.weights
     origin = np.average(rows, 0, weights)
@@ -112,6 +115,7 @@ def _tsne(model: Model, rows_and_centres: Floats, n: int) -> Doubles:
 
 
 def projection(model_id: str, model: Model, names: dict[int, str], method: Method, limit: int) -> Projection:
+    """Places up to `limit` of the kept rows, and the centres, in two dimensions."""
     sample = model.sample
     training_data = model.require_training_data()
     plane = principal_plane(model)
@@ -140,12 +144,14 @@ def projection(model_id: str, model: Model, names: dict[int, str], method: Metho
 
 
 def inertias_of(model: Model) -> Doubles:
+    """Returns the inertia at each iteration, or says why the model has none."""
     if not len(inertias := model.require_training_data().inertias):
         raise not_applicable("iterations", f"{model.algorithm} does not move centres step by step")
     return inertias
 
 
 def history(model_id: str, model: Model) -> History:
+    """Returns the centres and the inertia at each iteration."""
     inertias, frames = inertias_of(model), model.require_training_data().history
     if not len(frames):
         raise not_applicable("history", "it was fitted without history set to true, which kmeans and lloyd take")

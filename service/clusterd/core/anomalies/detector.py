@@ -36,7 +36,7 @@ RARE = 1 / 3
 
 @dataclass(frozen=True)
 class Detector:
-    """Without `measures`, a row's outlier distance is that to its cluster's centre."""
+    """What judges a row against its mode. Without `measures`, its outlier distance is that to its centre."""
 
     modes: Labels  # of each cluster by rising id; a model with noise has one mode, and one entry more
     shares: Doubles  # (modes,): of all rows
@@ -44,11 +44,12 @@ class Detector:
     measures: Measures | None
 
     def cutoffs(self, contamination: float) -> "Cutoffs":
+        """Returns what each mode's rows are held against at this contamination."""
         place = np.interp(np.log(contamination), np.log(TAILS), np.arange(len(TAILS)))
         below = min(int(place), len(TAILS) - 2)
         distances = self.thresholds[:, below : below + 2] @ [below + 1 - place, place - below]
 
-        typical = _quantiles(self.shares[:, None], self.shares, 0.5)[0]
+        typical = _column_quantiles(self.shares[:, None], self.shares, 0.5)[0]
         commonness = np.minimum(self.shares / (RARE * typical), 1) ** 2
         rising = np.sort(self.shares)
         with_rarer = np.cumsum(rising)[rising.searchsorted(self.shares, "right") - 1]
@@ -80,7 +81,7 @@ def outlier_distances(rows: Floats, modes: Labels, measures: Measures, run: Run)
     return distances
 
 
-def _quantiles(columns: Floats, weights: Floats, share: float) -> Doubles:
+def _column_quantiles(columns: Floats, weights: Floats, share: float) -> Doubles:
     """Each column's weighted quantile. NumPy's own takes the columns one by one."""
     order = np.argsort(columns, axis=0)
     ranks = np.count_nonzero(np.cumsum(weights[order], axis=0) < share * weights.sum(), axis=0)
@@ -90,7 +91,7 @@ def _quantiles(columns: Floats, weights: Floats, share: float) -> Doubles:
 
 def _usual_deviations(deviations: Doubles, weights: Floats) -> Doubles:
     """Where nearly all rows have one value, half of what the others deviate by; 0 for a constant column."""
-    usual = _quantiles(deviations, weights, USUAL_SHARE)
+    usual = _column_quantiles(deviations, weights, USUAL_SHARE)
     return np.where(usual > 0, usual, deviations.sum(axis=0) / np.maximum(2 * np.count_nonzero(deviations, axis=0), 1))
 
 
@@ -116,7 +117,7 @@ def _units(points: Points, modes: Labels, plan: _Plan) -> Doubles:
     members = [np.flatnonzero(modes == mode) for mode in range(len(plan.reaches))]
     deviations = np.empty(rows.shape)
     for some in members:
-        deviations[some] = np.abs(rows[some] - _quantiles(rows[some], weights[some], 0.5))
+        deviations[some] = np.abs(rows[some] - _column_quantiles(rows[some], weights[some], 0.5))
     if plan.is_isotropic:
         deviations[:] = deviations.max(axis=1, keepdims=True)
 
