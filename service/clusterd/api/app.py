@@ -5,7 +5,7 @@ from typing import Any
 
 from fastapi import FastAPI
 from starlette.staticfiles import StaticFiles
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from clusterd import __version__
 from clusterd.access import keys_of
@@ -38,7 +38,6 @@ class Application(FastAPI):
             telemetry={"tracing": False, "metrics": False, "logs": False},
             lifespan=partial(lifespan, settings=settings, worker_set=worker_set),
         )
-        self._settings, self._keys = settings, keys
         self.state.metrics = PrometheusMetrics()
 
         for resource in RESOURCES:
@@ -47,12 +46,14 @@ class Application(FastAPI):
         problems.install(self)
         self.openapi = cache(partial(openapi.describe, self))  # type: ignore[method-assign]
 
-    def build_middleware_stack(self) -> ASGIApp:
-        """Wraps FastAPI's own layers in ours. `add_middleware` would put ours inside them, and slow the fast path."""
-        app: ASGIApp = PredictFastPath(super().build_middleware_stack(), self._settings)
-        app = AuthMiddleware(app, self._settings, self._keys)
+        # These wrap FastAPI's own layers. `add_middleware` would put them inside, and slow the fast path.
+        app: ASGIApp = PredictFastPath(super().__call__, settings, self.state)
+        app = AuthMiddleware(app, settings, keys)
         app = LingeringCloseMiddleware(app)
-        return ObservingMiddleware(app, self.state.metrics, log_all=self._settings.access_log)
+        self._outermost = ObservingMiddleware(app, self.state.metrics, log_all=settings.access_log)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self._outermost(scope, receive, send)
 
 
 def create_app(settings: Settings | None = None, worker_set: WorkerSet | None = None) -> FastAPI:

@@ -4,6 +4,7 @@ import hashlib
 import hmac
 import logging
 import re
+from collections.abc import Awaitable
 from functools import lru_cache
 from urllib.parse import urlsplit
 
@@ -61,17 +62,15 @@ class AuthMiddleware:
             expose_headers=EXPOSED,
         )
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "lifespan":
-            await self._app(scope, receive, send)
-        elif scope["type"] == "websocket":
-            await WebSocketClose()(scope, receive, send)
-        elif refusal := self._refusal(scope):
-            await response_of(refusal)(scope, receive, send)
-        elif b"origin" in scope["header_map"]:
-            await self._with_cors(scope, receive, send)
-        else:
-            await self._authenticated(scope, receive, send)
+    def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
+        return self._handler_of(scope)(scope, receive, send)
+
+    def _handler_of(self, scope: Scope) -> ASGIApp:
+        if scope["type"] != "http":
+            return self._app if scope["type"] == "lifespan" else WebSocketClose()
+        if refusal := self._refusal(scope):
+            return response_of(refusal)
+        return self._with_cors if b"origin" in scope["header_map"] else self._authenticated
 
     def _refusal(self, scope: Scope) -> ForbiddenError | None:
         headers = scope["header_map"]

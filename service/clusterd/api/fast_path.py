@@ -6,6 +6,7 @@ It calls the same functions as the route, and hands anything else on to the appl
 import asyncio
 from collections.abc import Awaitable
 
+from starlette.datastructures import State
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from clusterd.api.rows import LOOP_BYTES
@@ -30,8 +31,8 @@ def _batch_with_others() -> Awaitable[None]:
 
 
 class PredictFastPath:
-    def __init__(self, app: ASGIApp, settings: Settings) -> None:
-        self._app = app
+    def __init__(self, app: ASGIApp, settings: Settings, state: State) -> None:
+        self._app, self._state = app, state
         self._most_bytes = min(LOOP_BYTES, settings.body_bytes)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -63,7 +64,7 @@ class PredictFastPath:
 
     async def _answer(self, scope: Scope, content: bytes) -> bytes | None:
         """Returns the reply, or None if the request would take more than a moment."""
-        services: Services = scope["app"].state.services
+        services: Services = self._state["services"]
         if not (content.startswith(b"{") and services.warm.is_set()):
             return None
 

@@ -6,6 +6,7 @@ nginx's lingering close, the reply goes out, the body gets a few seconds to end,
 """
 
 import asyncio
+from collections.abc import Awaitable
 from contextlib import suppress
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -54,8 +55,8 @@ class LingeringCloseMiddleware:
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+    def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
         if scope["type"] == "http" and _may_be_long(scope["header_map"]):
             upload = _Upload(receive, send)
             receive, send = upload.receive, upload.send
-        await self._app(scope, receive, send)
+        return self._app(scope, receive, send)

@@ -53,9 +53,12 @@ class ModelCache:
 
     async def model(self, head: ModelHead) -> Model:
         """Returns the model, from memory or else from its artifact."""
-        with self._models_lock:
-            entry = self._models.get(head.artifact)
-        return entry.model if entry else await asyncio.to_thread(self._load, head.artifact)
+        try:
+            with self._models_lock:
+                return self._models[head.artifact].model
+        except KeyError:
+            pass
+        return await asyncio.to_thread(self._load, head.artifact)
 
     def _load(self, ref: ArtifactRef) -> Model:
         try:
