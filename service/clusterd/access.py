@@ -12,6 +12,7 @@ DEFAULT_TENANT = "default"
 
 
 def is_loopback(host: str) -> bool:
+    """Returns whether an address or a host name can only mean this machine."""
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
@@ -19,6 +20,7 @@ def is_loopback(host: str) -> bool:
 
 
 def key_file(settings: Settings) -> Path:
+    """Returns the path of the API key that a server makes for itself."""
     return settings.data_dir / "api-key"
 
 
@@ -34,7 +36,7 @@ def _configured(entries: str) -> dict[str, str]:
     return keys
 
 
-def _own_key(path: Path) -> str:
+def _generated_key(path: Path) -> str:
     if not path.exists() or not path.read_text().strip():
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with open(path, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
@@ -43,7 +45,7 @@ def _own_key(path: Path) -> str:
 
 
 def keys_of(settings: Settings) -> dict[str, str]:
-    """Each key's tenant. Empty only for a server on a loopback address."""
+    """Returns each API key's tenant. It is empty only for a server on a loopback address."""
     keys = _configured(settings.api_keys.get_secret_value())
     if keys or is_loopback(settings.host):
         return keys
@@ -51,4 +53,4 @@ def keys_of(settings: Settings) -> dict[str, str]:
         raise InvalidInputError(
             "invalid_setting", "Replicas that others can reach need the same keys. Set CLUSTERD_API_KEYS to tenant:key."
         )
-    return {_own_key(key_file(settings)): DEFAULT_TENANT}
+    return {_generated_key(key_file(settings)): DEFAULT_TENANT}

@@ -17,11 +17,12 @@ class Notice(TypedDict):
 
 
 def notice(code: str, message: str, option: str | None = None) -> Notice:
+    """Returns a warning for a reply."""
     return Notice(code=code, message=message, option=option) if option else Notice(code=code, message=message)
 
 
 class ClusterdError(Exception):
-    """A stable `code` for programs, and a `detail` that names the cause, the place and the remedy.
+    """Reports a failure, with a stable `code` for programs and a `detail` that names cause, place and remedy.
 
     `option` names an option of the same request that would settle it, so that a front end can offer the control.
     """
@@ -88,7 +89,7 @@ KINDS = {kind.__name__: kind for kind in ClusterdError.__subclasses__()}
 
 
 def explained(error: BaseException) -> ClusterdError | None:
-    """The error as a caller should hear it, or None if it is a fault of ours."""
+    """Returns the error as a caller should hear it, or None if it is a fault of ours."""
     if isinstance(error, OSError) and (
         error.errno in (errno.ENOSPC, errno.EDQUOT) or os.strerror(errno.ENOSPC) in str(error)
     ):
@@ -103,22 +104,24 @@ def explained(error: BaseException) -> ClusterdError | None:
 
 
 def not_applicable(what: str, why: str) -> InvalidInputError:
+    """Returns the error for asking a model for something that its kind does not have."""
     return InvalidInputError("not_applicable", f"This model has no {what}: {why}.")
 
 
 def unexpected() -> InternalError:
+    """Returns the error for a fault of ours, which tells the caller nothing of the internals."""
     return InternalError(
         "internal_error", "clusterd failed, through a fault of its own. The server's log has the details."
     )
 
 
 def quoted(text: object, limit: int = 40) -> str:
-    """A caller's name or value, short and printable enough to stand in a message."""
+    """Returns a caller's name or value, short and printable enough to stand in a message."""
     plain = str(text)
     return repr(plain if len(plain) <= limit else plain[:limit] + "…")
 
 
 def listed(items: Sequence[object], most: int = 5) -> str:
-    """The first few of some names or numbers, for a message."""
+    """Returns the first few of some names or numbers, for a message."""
     shown = ", ".join(quoted(item) if isinstance(item, str) else str(item) for item in items[:most])
     return shown if len(items) <= most else f"{shown} and {len(items) - most} more"

@@ -7,11 +7,13 @@ VARIABLE = "CLUSTERD_CACHE_DIR"
 
 
 def cache_root() -> Path:
+    """Returns the folder that compiled kernels are kept under."""
     user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     return Path(os.environ.get(VARIABLE) or Path(user_cache, "clusterd"))
 
 
 def is_usable(folder: Path) -> bool:
+    """Creates the folder if need be, and returns whether it can be written."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError:
@@ -20,6 +22,6 @@ def is_usable(folder: Path) -> bool:
 
 
 def fall_back_to(folder: Path) -> None:
-    """For this process and its children, where the usual place is read-only, as it is in many containers."""
+    """Makes this process and its children cache in this folder if the usual one is read-only, as in many containers."""
     if not is_usable(cache_root()):
         os.environ[VARIABLE] = str(folder.absolute())

@@ -14,6 +14,7 @@ _ids: ContextVar[Mapping[str, str]] = ContextVar("ids", default=MappingProxyType
 
 @contextmanager
 def context(**ids: str) -> Iterator[None]:
+    """Adds these ids to every line that is logged within the block."""
     token = _ids.set({**_ids.get(), **ids})
     try:
         yield
@@ -38,6 +39,7 @@ class _JsonFormatter(logging.Formatter):
 
 
 def configure() -> None:
+    """Sends this process's log to standard error, as JSON lines."""
     handler = logging.StreamHandler()
     handler.setFormatter(_JsonFormatter())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)

@@ -29,26 +29,28 @@ def _cgroup_limits() -> list[int]:
 
 
 def available_bytes() -> int:
+    """Returns the least of the machine's memory, the container's limit and this process's own limits."""
     ceilings = [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
     physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     return min([physical, *_cgroup_limits(), *(limit for limit in ceilings if limit > 0)])
 
 
 def keep_freed() -> None:
-    """For reuse: on a virtual machine, getting fresh pages can take a third of a fit's time."""
+    """Keeps freed memory for reuse: on a virtual machine, getting fresh pages can take a third of a fit's time."""
     if _GLIBC:
         for parameter in (M_TRIM_THRESHOLD, M_MMAP_THRESHOLD):
             _GLIBC.mallopt(parameter, KEPT_BYTES)
 
 
 def release_freed() -> None:
+    """Gives freed memory back to the operating system."""
     if _GLIBC:
         _GLIBC.malloc_trim(0)
 
 
 @contextmanager
-def loading_for_good() -> Iterator[None]:
-    """What is loaded here stays for good, so the garbage collector need not scan it, now or during a request."""
+def frozen_heap() -> Iterator[None]:
+    """Exempts what the block loads from garbage collection, which then need not scan it during a request."""
     gc.disable()
     try:
         yield

@@ -9,10 +9,12 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from clusterd.errors import InvalidInputError
 from clusterd.memory import available_bytes
 
-OWN_BYTES = 800 * 2**20
+SERVER_BYTES = 800 * 2**20
 
 
 class Settings(BaseSettings):
+    """Holds the settings of one server or worker."""
+
     model_config = SettingsConfigDict(env_prefix="CLUSTERD_", env_ignore_empty=True, frozen=True)
 
     host: str = "127.0.0.1"
@@ -50,20 +52,22 @@ class Settings(BaseSettings):
 
     @property
     def origins(self) -> list[str]:
+        """Returns the further web origins that may call, spelled as browsers send them."""
         return [origin.strip().rstrip("/").lower() for origin in self.cors_origins.split(",") if origin.strip()]
 
     @property
     def is_shared(self) -> bool:
+        """Returns whether the database is one that replicas can share."""
         return self.database_url is not None and not self.database_url.startswith("sqlite")
 
     @property
     def job_bytes(self) -> int:
-        """What is left for one job beside the server's own processes."""
-        return max(self.memory_bytes // 4, self.memory_bytes - OWN_BYTES)
+        """Returns the memory that is left for one job beside the server's own processes."""
+        return max(self.memory_bytes // 4, self.memory_bytes - SERVER_BYTES)
 
     @property
     def body_bytes(self) -> int:
-        """Reading a body takes a few times its size."""
+        """Returns the limit on a body, allowing that reading one takes a few times its size."""
         return min(self.max_body_bytes, self.job_bytes // 3)
 
     @model_validator(mode="after")
@@ -73,6 +77,7 @@ class Settings(BaseSettings):
         return self
 
     def embedded_in(self, folder: Path) -> Self:
+        """Returns these settings with the database and the files in a folder."""
         return self.model_copy(update={"data_dir": folder, "database_url": None, "blob_url": None})
 
 

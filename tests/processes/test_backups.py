@@ -76,7 +76,7 @@ def test_a_server_that_outruns_every_snapshot_has_to_wait_for_the_last(served, t
     ok(server.put("/aliases/live", json={"model_id": models[0]}))
 
     def switch_and_delete():
-        if len(models) > copying.FREE_SNAPSHOTS:
+        if len(models) > copying.UNLOCKED_SNAPSHOTS:
             return held.append(writes_are_held(settings))
         models.append(server.fit(SIX, k=2)["id"])
         ok(server.put("/aliases/live", json={"model_id": models[-1]}))

@@ -35,7 +35,7 @@ EXPOSED = [
 
 
 @lru_cache(maxsize=64)
-def _names_this_machine(authority: bytes) -> bool:
+def _is_loopback_authority(authority: bytes) -> bool:
     try:
         return is_loopback(urlsplit("//" + authority.decode("latin-1")).hostname or "")
     except ValueError:
@@ -48,7 +48,10 @@ def _is_loopback_socket(address: str, port: int | None) -> bool:
 
 
 class AuthMiddleware:
-    """`keys` maps each key to its tenant. Without any, only this machine's own pages and programs are served."""
+    """Checks each request's host, origin and key, and answers any failure below it with a problem.
+
+    `keys` maps each key to its tenant. Without any, only this machine's own pages and programs are served.
+    """
 
     def __init__(self, app: ASGIApp, settings: Settings, keys: dict[str, str]) -> None:
         self._app, self._origins = app, settings.origins
@@ -79,7 +82,7 @@ class AuthMiddleware:
         # Another ASGI server may listen anywhere, and a caller can write any Host, so the socket's address counts.
         # So does the Host, since a web page can point a name of its own at 127.0.0.1.
         local_socket = scope.get("server") or ("", None)
-        if not self._digests and not (_is_loopback_socket(*local_socket) and _names_this_machine(host)):
+        if not self._digests and not (_is_loopback_socket(*local_socket) and _is_loopback_authority(host)):
             detail = "Without API keys this server answers only to localhost. Set CLUSTERD_API_KEYS to serve others."
             return ForbiddenError("foreign_host", detail)
 
@@ -91,7 +94,7 @@ class AuthMiddleware:
 
     def _is_allowed(self, origin: bytes, host: bytes) -> bool:
         scheme, _, authority = origin.partition(b"://")
-        is_ours = scheme in (b"http", b"https") and (authority == host or _names_this_machine(authority))
+        is_ours = scheme in (b"http", b"https") and (authority == host or _is_loopback_authority(authority))
         return is_ours or "*" in self._origins or origin.decode("latin-1") in self._origins
 
     def _tenant(self, scope: Scope) -> str | None:

@@ -19,7 +19,7 @@ from clusterd.tables.readers.form import Form, is_form
 from clusterd.tables.readers.formats import is_packed
 from clusterd.tables.readers.json_rows import parse
 
-Small = TypeVar("Small", bound=BaseModel)
+Schema = TypeVar("Schema", bound=BaseModel)
 
 MEMORY_BYTES = 2**19
 WRITE_BYTES = 4 * 2**20
@@ -60,17 +60,17 @@ def _is_gzipped(request: Request) -> bool:
 
 
 async def remove(draft: Path | None) -> None:
-    """In a thread, because freeing a large file's pages takes tens of milliseconds."""
+    """Deletes a draft, in a thread, because freeing a large file's pages takes tens of milliseconds."""
     if draft and draft.exists():
         await asyncio.to_thread(draft.unlink, missing_ok=True)
 
 
-async def small_json(request: Request, model: type[Small]) -> Small:
-    """A body that holds no rows. Like every body, it needs no content type."""
+async def small_json(request: Request, model: type[Schema]) -> Schema:
+    """Reads and validates a body that holds no rows. Like every body, it needs no content type."""
     return validated(model, parse(b"".join(await _batch(_chunks(request, SMALL_JSON_BYTES), SMALL_JSON_BYTES))))
 
 
-async def _pour(start: bytes, chunks: AsyncIterator[bytes], sink: Form | BinaryIO) -> None:
+async def _write_chunks(start: bytes, chunks: AsyncIterator[bytes], sink: Form | BinaryIO) -> None:
     """A thread writes each batch while the next arrives."""
     batch = [start]
     while batch:
@@ -88,7 +88,7 @@ async def _spooled(body: Body, start: bytes, chunks: AsyncIterator[bytes], blobs
         try:
             with path.open("wb") as file:
                 form = Form(body.content_type, file) if is_form(body.content_type) and not body.gzipped else None
-                await _pour(start, chunks, form or file)
+                await _write_chunks(start, chunks, form or file)
             yield body.of_form(form, path) if form else replace(body, content=path)
         finally:
             await remove(path)
@@ -96,14 +96,16 @@ async def _spooled(body: Body, start: bytes, chunks: AsyncIterator[bytes], blobs
 
 @asynccontextmanager
 async def body_of(request: Request) -> AsyncIterator[Body]:
-    """One that could unpack into a large one counts as large. Its file is removed at the end."""
+    """Receives the body, and removes its file at the end. One that could unpack into a large one counts as large."""
     services = services_of(request)
     limit = services.settings.body_bytes
     content_type, gzipped = request.headers.get("content-type", ""), _is_gzipped(request)
+
     chunks = _chunks(request, limit)
     start = b"".join(await _batch(chunks, MEMORY_BYTES))
     is_large = len(start) > MEMORY_BYTES or gzipped or is_packed(start, content_type)
     body = Body(start, content_type, gzipped, request.query_params.multi_items(), limit, is_large)
+
     await services.warm.wait()
     if len(start) <= MEMORY_BYTES:
         yield body

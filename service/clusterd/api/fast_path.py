@@ -21,7 +21,7 @@ from clusterd.settings import Settings
 PATH = "/predict"
 # Multiply-adds that take less time than handing them to a thread.
 LOOP_WORK = 2_000_000
-ALONE = Run()
+SERIAL = Run()
 
 
 def _batch_with_others() -> Awaitable[None]:
@@ -31,9 +31,11 @@ def _batch_with_others() -> Awaitable[None]:
 
 
 class PredictFastPath:
+    """Answers small JSON predicts itself, and passes every other request on."""
+
     def __init__(self, app: ASGIApp, settings: Settings, state: State) -> None:
         self._app, self._state = app, state
-        self._most_bytes = min(LOOP_BYTES, settings.body_bytes)
+        self._max_bytes = min(LOOP_BYTES, settings.body_bytes)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or not self._is_small_predict(scope):
@@ -58,7 +60,7 @@ class PredictFastPath:
         headers = scope["header_map"]
         return (
             (scope["method"], scope["path"], scope["query_string"]) == ("POST", PATH, b"")
-            and 0 < int(headers.get(b"content-length", 0)) <= self._most_bytes
+            and 0 < int(headers.get(b"content-length", 0)) <= self._max_bytes
             and b"content-encoding" not in headers
         )
 
@@ -80,4 +82,4 @@ class PredictFastPath:
             return None  # the first such request makes it from the training rows
         if len(rows) * model.predictor.row_work >= LOOP_WORK:
             return None
-        return predict(head, model, rows, options, ALONE).content
+        return predict(head, model, rows, options, SERIAL).content

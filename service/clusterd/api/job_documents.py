@@ -13,7 +13,7 @@ from clusterd.storage.queue import Status
 
 
 class Job(TypedDict):
-    """`progress` runs from 0 to 1. A job that has ended has `result_url` or, if it failed, `error`."""
+    """A job's state. `progress` runs from 0 to 1. A job that has ended has `result_url` or, if it failed, `error`."""
 
     id: str
     kind: str
@@ -26,10 +26,12 @@ class Job(TypedDict):
 
 
 def error_of(job: Record) -> errors.ClusterdError:
+    """Returns the error that a failed job recorded."""
     return errors.KINDS[job.error["kind"]](job.error["code"], job.error["detail"], job.error.get("option"))
 
 
 def job_document(job: Record) -> Job:
+    """Returns a job's record as callers see it."""
     finished_at = job.finished_at and timestamp(job.finished_at)
     document = Job(
         id=job.id,

@@ -8,7 +8,7 @@ from clusterd.storage.results import Result
 
 
 class JobEnd(asyncio.Event):
-    """`result` is there if the job succeeded in this process, which spares reading it back."""
+    """Signals a job's end. `result` is there if it succeeded in this process, which spares reading it back."""
 
     result: Result | None = None
 
@@ -21,21 +21,24 @@ class JobEnd(asyncio.Event):
 
 
 class JobNotifier:
+    """Passes the end of each job from the pool's threads to the requests that wait for it."""
+
     def __init__(self) -> None:
         self._watchers: dict[JobEnd, tuple[str, asyncio.AbstractEventLoop]] = {}
 
     @contextmanager
     def watch(self, job_id: str) -> Iterator[JobEnd]:
-        ending = JobEnd()
-        self._watchers[ending] = job_id, asyncio.get_running_loop()
+        """Yields an event that is set when the job ends in this process."""
+        job_end = JobEnd()
+        self._watchers[job_end] = job_id, asyncio.get_running_loop()
         try:
-            yield ending
+            yield job_end
         finally:
-            del self._watchers[ending]
+            del self._watchers[job_end]
 
     def announce(self, job_id: str, result: Result | None) -> None:
-        """From any thread."""
-        for ending, (watched, loop) in self._watchers.copy().items():
+        """Wakes all who watch the job. Any thread may call it."""
+        for job_end, (watched, loop) in self._watchers.copy().items():
             if watched == job_id and not loop.is_closed():
-                ending.result = result
-                loop.call_soon_threadsafe(ending.set)
+                job_end.result = result
+                loop.call_soon_threadsafe(job_end.set)

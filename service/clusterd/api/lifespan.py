@@ -11,7 +11,7 @@ from fastapi import FastAPI
 from clusterd.api.services import Services
 from clusterd.core.warmup import warm_up
 from clusterd.jobs.worker_set import WorkerSet, running_workers
-from clusterd.memory import loading_for_good
+from clusterd.memory import frozen_heap
 from clusterd.operations.warmup import warm_worker
 from clusterd.settings import Settings
 from clusterd.storage.store import open_store
@@ -23,7 +23,7 @@ SWITCH_SECONDS = 0.001
 
 
 async def _become_ready(services: Services) -> None:
-    with loading_for_good():
+    with frozen_heap():
         await asyncio.to_thread(warm_up)
     services.warm.set()
 

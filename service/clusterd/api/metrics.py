@@ -9,6 +9,8 @@ METHODS = {"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}
 
 
 class PrometheusMetrics:
+    """Collects request times, job counts and this process's own figures."""
+
     def __init__(self) -> None:
         self._registry = CollectorRegistry()
         ProcessCollector(registry=self._registry)
@@ -22,12 +24,14 @@ class PrometheusMetrics:
         self._series: dict[tuple[str, str, int], Histogram] = {}  # `labels` takes a lock and several microseconds
 
     def observe(self, method: str, route: str, status: int, seconds: float) -> None:
+        """Records how long one request took."""
         key = method if method in METHODS else "other", route, status
         if key not in self._series:
             self._series[key] = self._requests.labels(*key)
         self._series[key].observe(seconds)
 
     def render(self, store: Store) -> bytes:
+        """Returns all metrics in Prometheus's text format, with the jobs counted now."""
         for status, count in store.queue.counts().items():
             self._jobs.labels(status).set(count)
         return generate_latest(self._registry)

@@ -14,7 +14,7 @@ from clusterd.storage.store import Store
 
 # A change made on another replica shows here within this time; one made here shows at once.
 FRESH_SECONDS = 0.5
-MOST_HEADS = 10_000
+MAX_HEADS = 10_000
 BYTES_PER_MODEL = 20_000
 
 
@@ -24,19 +24,19 @@ class _Entry(NamedTuple):
 
 
 class ModelCache:
-    """Keeps the most recently used models, up to `most_bytes`. A model larger than that is kept alone."""
+    """Keeps the most recently used models, up to `max_bytes`. A model larger than that is kept alone."""
 
-    def __init__(self, store: Store, most_bytes: int) -> None:
+    def __init__(self, store: Store, max_bytes: int) -> None:
         self._store = store
-        self._heads: TTLCache[tuple[str, str], ModelHead] = TTLCache(MOST_HEADS, FRESH_SECONDS)
-        capacity = max(most_bytes, 1)
+        self._heads: TTLCache[tuple[str, str], ModelHead] = TTLCache(MAX_HEADS, FRESH_SECONDS)
+        capacity = max(max_bytes, 1)
         self._models: LRUCache[ArtifactRef, _Entry] = LRUCache(capacity, lambda entry: min(entry.size, capacity))
         self._models_lock = threading.Lock()  # heads need none, since only the event loop reads or adds them
 
     def changed(self, deleted: ArtifactRef | None = None) -> None:
         """Forgets what ids and aliases stand for, and a deleted model. Call it after any change to either."""
         # A new cache, so that a lookup under way stores its stale answer in the old one.
-        self._heads = TTLCache(MOST_HEADS, FRESH_SECONDS)
+        self._heads = TTLCache(MAX_HEADS, FRESH_SECONDS)
         if deleted:
             with self._models_lock:
                 self._models.pop(deleted, None)

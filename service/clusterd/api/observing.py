@@ -13,7 +13,7 @@ from clusterd.api.metrics import PrometheusMetrics
 log = logging.getLogger(__name__)
 
 _REQUEST_ID = re.compile(rb"[\w.-]{1,64}")
-CALLER_LEFT = 499  # as nginx has it
+CLIENT_CLOSED_REQUEST = 499  # as nginx has it
 
 
 def _is_routine(method: str, route: str, status: int) -> bool:
@@ -21,7 +21,10 @@ def _is_routine(method: str, route: str, status: int) -> bool:
 
 
 class ObservingMiddleware:
-    """The outermost layer. It leaves `header_map` and `request_id` in the scope, and `status` once that is sent."""
+    """Gives each request an id, times it and logs it.
+
+    As the outermost layer, it leaves `header_map` and `request_id` in the scope, and `status` once that is sent.
+    """
 
     def __init__(self, app: ASGIApp, metrics: PrometheusMetrics, *, log_all: bool) -> None:
         self._app, self._metrics, self._log_all = app, metrics, log_all
@@ -50,9 +53,10 @@ class ObservingMiddleware:
         self._record(scope, time.perf_counter() - started)
 
     def _record(self, scope: Scope, seconds: float) -> None:
-        method, status = scope["method"], scope.get("status", CALLER_LEFT)
+        method, status = scope["method"], scope.get("status", CLIENT_CLOSED_REQUEST)
         route = scope.get("route_path") or getattr(scope.get("route"), "path", "other")
         self._metrics.observe(method, route, status, seconds)
+
         if self._log_all or not _is_routine(method, route, status):
             fields = {"method": method, "route": route, "status": status, "seconds": round(seconds, 4)}
             ids = {key: scope[key] for key in ("tenant", "job_id", "request_id") if key in scope}

@@ -18,7 +18,10 @@ MEDIA_TYPE = "application/problem+json"
 
 
 class Problem(TypedDict):
-    """`code` is stable; `detail` names the cause, the place and the remedy; `option` would settle it."""
+    """Describes a failure.
+
+    `code` is stable; `detail` names the cause, the place and the remedy; `option` would settle it.
+    """
 
     status: int
     title: str
@@ -50,6 +53,7 @@ def _problem(status: int, code: str, detail: str) -> Problem:
 
 
 def problem_of(error: errors.ClusterdError) -> Problem:
+    """Returns the problem document of an error."""
     problem = _problem(STATUS[type(error)], error.code, error.detail)
     if error.option:
         problem["option"] = error.option
@@ -63,18 +67,21 @@ def _response(problem: Problem, headers: Mapping[str, str] | None = None) -> JSO
 
 
 def response_of(error: errors.ClusterdError) -> JSONResponse:
+    """Returns the HTTP response to an error."""
     return _response(problem_of(error))
 
 
 def declared(*statuses: int) -> dict[int | str, dict[str, Any]]:
-    """A route's errors, for OpenAPI; `openapi.py` describes each status."""
+    """Returns a route's errors, for OpenAPI; `openapi.py` describes each status."""
     return {status: {"model": Problem} for status in statuses}
 
 
 def install(app: FastAPI) -> None:
+    """Makes the application answer every exception with a problem."""
+
     @app.exception_handler(Exception)
     async def any_other(_: Request, error: Exception) -> JSONResponse:
-        """Starlette raises it again afterwards, and the gate logs it."""
+        """Starlette raises it again afterwards, and AuthMiddleware logs it."""
         return response_of(errors.explained(error) or errors.unexpected())
 
     @app.exception_handler(errors.ClusterdError)

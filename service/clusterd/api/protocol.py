@@ -9,11 +9,14 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 
 class Http11Protocol(HttpToolsProtocol):
+    """Serves a request that offers an upgrade as plain HTTP/1.1."""
+
     def _should_upgrade(self) -> bool:
         """Whether the head holds an offer. If so, uvicorn starts no request for it."""
         return any(name == b"upgrade" for name, _ in self.headers)
 
     def data_received(self, data: bytes) -> None:
+        """Parses the bytes, and parses a head that holds an offer again without it."""
         self._unset_keepalive_if_required()
         while True:
             try:

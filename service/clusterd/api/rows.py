@@ -32,7 +32,7 @@ async def _read(request: Request, model: type[Options]) -> tuple[Options, RowSou
 async def rows_from(
     request: Request, model: type[Options], *, as_job: bool = False
 ) -> AsyncIterator[tuple[Options, RowSource]]:
-    """The options, and the rows or the dataset that they name. A file of rows that was not kept is then removed."""
+    """Yields the options, and the rows or dataset that they name. A file of rows that was not kept is then removed."""
     options, source = await _read(request, model)
     if source is None:
         source = RowSource(await asyncio.to_thread(catalog_of(request).dataset_rows, vars(options)["dataset_id"]))

@@ -19,11 +19,13 @@ from clusterd.settings import Settings
 from clusterd.storage.catalog import Catalog
 from clusterd.storage.store import Store
 
-Result = TypeVar("Result")
+T = TypeVar("T")
 
 
 @dataclass
 class Services:
+    """Holds what one server's routes share: the store, the pool, the model cache and the reader processes."""
+
     settings: Settings
     store: Store
     worker_set: WorkerSet
@@ -49,16 +51,17 @@ class Services:
         self.is_drained = True  # whoever still waits for a job gets a 202
 
     async def start_reader(self) -> None:
-        """It stays first in line while it loads, so that an early request does not start a second one."""
+        """Starts the first reader. It stays first in line while it loads, so that no request starts a second one."""
         reader = await self.idle_readers.get()
         reader.start()
         self.idle_readers.put_nowait(reader)
 
-    async def in_thread(self, function: Callable[[Run], Result]) -> Result:
+    async def in_thread(self, function: Callable[[Run], T]) -> T:
+        """Runs a short computation in a thread."""
         return await asyncio.to_thread(function, Run(self.worker_set.threads))
 
-    async def in_process(self, function: Callable[[Run], Result]) -> Result:
-        """For work that would hold the GIL for long. It is tried twice, since a reader can be killed."""
+    async def in_process(self, function: Callable[[Run], T]) -> T:
+        """Runs work that would hold the GIL for long in a reader process; twice, if the first is killed."""
         reader = await self.idle_readers.get()
         try:
             for _ in range(2):
@@ -76,16 +79,19 @@ class Services:
 
 
 def services_of(request: Request) -> Services:
+    """Returns the services of the application that received the request."""
     services: Services = request.app.state.services
     return services
 
 
 def tenant_of(request: Request) -> str:
+    """Returns the tenant whose key the request carries."""
     tenant: str = request.scope["tenant"]
     return tenant
 
 
 def catalog_of(request: Request) -> Catalog:
+    """Returns the catalog of the request's tenant."""
     return services_of(request).store.catalog(tenant_of(request))
 
 

@@ -27,11 +27,14 @@ _WAIT = re.compile(r'(?:^|[,;\s])wait\s*=\s*"?(\d{1,9}(?:\.\d+)?)')
 
 
 class Preferences(NamedTuple):
-    wait_seconds: float  # seconds
+    """Says how long a caller will wait for a job, and under which key it may ask again."""
+
+    wait_seconds: float
     idempotency_key: str | None
 
     @classmethod
     def of(cls, request: Request) -> "Preferences":
+        """Reads the Prefer and Idempotency-Key headers."""
         prefer = ",".join(request.headers.getlist("prefer")).lower()
         key = request.headers.get("idempotency-key") or None
         if key and len(key) > 255:
@@ -42,32 +45,36 @@ class Preferences(NamedTuple):
 
     @property
     def may_return_later(self) -> bool:
+        """Returns whether the caller may come back for the job, which must then outlive a power cut."""
         return self.wait_seconds < math.inf or self.idempotency_key is not None
 
 
-async def _caller_left(request: Request) -> None:
+async def _disconnected(request: Request) -> None:
     while (await request.receive())["type"] != "http.disconnect":
         pass
 
 
-async def _wait(request: Request, job_id: str, ending: JobEnd, preferences: Preferences) -> Record | Result:
+async def _wait(request: Request, job_id: str, job_end: JobEnd, preferences: Preferences) -> Record | Result:
     services = services_of(request)
     tenant = tenant_of(request)
     deadline = time.monotonic() + preferences.wait_seconds
     if not preferences.wait_seconds:
         return await asyncio.to_thread(services.store.queue.get, tenant, job_id)
-    left = asyncio.ensure_future(_caller_left(request))
+
+    left = asyncio.ensure_future(_disconnected(request))
     try:
         while True:
-            await ending.within(min(POLL_SECONDS, deadline - time.monotonic()))
-            if ending.result:
-                return ending.result
+            await job_end.within(min(POLL_SECONDS, deadline - time.monotonic()))
+            if job_end.result:
+                return job_end.result
+
             try:
                 job = await asyncio.to_thread(services.store.queue.get, tenant, job_id)
             except errors.UnavailableError:
                 if left.done() or time.monotonic() >= deadline:
                     raise
                 continue
+
             if left.done() and preferences.idempotency_key is None:
                 return await asyncio.to_thread(services.store.queue.cancel, tenant, job_id)
             if job.status not in UNFINISHED or left.done() or time.monotonic() >= deadline or services.is_drained:
@@ -88,9 +95,9 @@ async def run_job(request: Request, kind: JobKind[Any]) -> Outcome | Response:
     """Runs the request as a job. Returns its result, or else the 202 to answer with."""
     services = services_of(request)
     preferences, job_id = Preferences.of(request), new_id("job")
-    with services.notifier.watch(job_id) as ending:
+    with services.notifier.watch(job_id) as job_end:
         job_id = request.scope["job_id"] = await _submit(request, job_id, kind, preferences)
-        job = await _wait(request, job_id, ending, preferences)
+        job = await _wait(request, job_id, job_end, preferences)
 
     if isinstance(job, Result):
         return Outcome(job.id, job.document, job.labels if isinstance(job, NewModel) else None)

@@ -9,7 +9,7 @@ import threading
 from clusterd.access import keys_of
 from clusterd.errors import InvalidInputError, UnavailableError
 from clusterd.jobs.worker_set import running_workers
-from clusterd.memory import loading_for_good
+from clusterd.memory import frozen_heap
 from clusterd.operations.warmup import warm_worker
 from clusterd.settings import Settings
 
@@ -30,6 +30,7 @@ def _listen(host: str, port: int) -> socket.socket:
 
 
 def serve(settings: Settings) -> None:
+    """Runs the API and its pool until a signal comes and they have drained."""
     keys = keys_of(settings)
     with (
         _listen(settings.host, settings.port) as listener,
@@ -43,13 +44,14 @@ def serve(settings: Settings) -> None:
                 shlex.quote(str(settings.data_dir.absolute())),
             )
 
-        with loading_for_good():
+        with frozen_heap():
             from clusterd.api.server import DrainingServer
 
         DrainingServer(settings, worker_set).run([listener])
 
 
 def work(settings: Settings) -> None:
+    """Runs a pool without an API, on a shared database, until a signal comes and it has drained."""
     if not settings.is_shared:
         raise InvalidInputError(
             "invalid_setting",

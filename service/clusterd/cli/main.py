@@ -13,7 +13,7 @@ from clusterd.errors import ClusterdError, InvalidInputError
 
 if TYPE_CHECKING:
     from clusterd.settings import Settings
-    from clusterd.storage.copying import Report
+    from clusterd.storage.copying import CopyReport
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -74,7 +74,7 @@ def key(data_dir: DataDir = None) -> None:
     typer.echo(path.read_text().strip())
 
 
-def _print_report(report: "Report") -> None:
+def _print_report(report: "CopyReport") -> None:
     """Says what was copied, and fails if anything was not."""
 
     def counted(counts: Mapping[str, int]) -> str:
@@ -122,6 +122,7 @@ def openapi() -> None:
 
 
 def main() -> None:
+    """Runs the command, and turns an expected failure into one line and exit status 1."""
     try:
         app()
     except ClusterdError as error:

@@ -22,7 +22,7 @@ Image.MAX_IMAGE_PIXELS = None  # ours is checked before any pixel is decoded
 Bytes = np.typing.NDArray[np.uint8]
 
 # By EXIF orientation.
-TURNS: dict[object, Image.Transpose] = {
+TRANSPOSITIONS: dict[object, Image.Transpose] = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
     4: Image.Transpose.FLIP_TOP_BOTTOM,
@@ -36,23 +36,25 @@ ICC_SPACE = slice(16, 20)  # where a profile's header names the colour space tha
 
 
 class Colour(TypedDict):
+    """One colour of a palette, with its share of the visible image."""
+
     hex: str
     rgb: list[int]
     share: float
 
 
 class Palette(TypedDict):
-    """By falling share of the visible image. An image with fewer than k colours gives those that it has."""
+    """Lists colours by falling share of the visible image. An image with fewer than k gives those that it has."""
 
     colors: list[Colour]
     width: int
     height: int
 
 
-def _upright(image: Image.Image, source: Image.Image) -> Image.Image:
+def _exif_transposed(image: Image.Image, source: Image.Image) -> Image.Image:
     """Turns an image as its source's EXIF says. Pillow's own way rewrites every tag, and fails on an odd one."""
     try:
-        turn = TURNS.get(source.getexif().get(ExifTags.Base.Orientation))
+        turn = TRANSPOSITIONS.get(source.getexif().get(ExifTags.Base.Orientation))
     except Exception:  # damaged tags raise errors of many kinds, and leave the pixels good
         turn = None
     return image if turn is None else image.transpose(turn)
@@ -114,7 +116,7 @@ def _decode(content: bytes) -> tuple[Bytes, bytes | None]:
             image, profile = _in_eight_bits(source), source.info.get("icc_profile")
             if image.mode == "CMYK":
                 image, profile = _in_srgb(image, profile), None
-            return np.asarray(_upright(image, source).convert("RGBA")), profile
+            return np.asarray(_exif_transposed(image, source).convert("RGBA")), profile
     except UnidentifiedImageError:
         raise UnsupportedFormatError(
             "unsupported_format",
@@ -124,32 +126,36 @@ def _decode(content: bytes) -> tuple[Bytes, bytes | None]:
         raise UnreadableError("invalid_image", "The image is damaged or cut short. Send the whole file.") from None
 
 
-class _Reduction(NamedTuple):
+class _Quantization(NamedTuple):
     codes: np.typing.NDArray[np.uint32]  # each distinct colour, as 0xBBGGRR
     labels: Labels
     colours: Bytes
     shares: Doubles
 
 
-def _reduce(pixels: Bytes, profile: bytes | None, k: int, effort: EffortName, seed: int, run: Run) -> _Reduction:
+def _reduce(pixels: Bytes, profile: bytes | None, k: int, effort: EffortName, seed: int, run: Run) -> _Quantization:
     distinct, counts = np.unique(pixels.view("<u4"), return_counts=True)
     opacity = distinct >> 24
-    codes, places = np.unique(distinct[opacity > 0] & 0xFFFFFF, return_inverse=True)
+    codes, inverse = np.unique(distinct[opacity > 0] & 0xFFFFFF, return_inverse=True)
     if not len(codes):
         raise InvalidInputError("no_rows", "The image is fully transparent, so it has no colours.")
-    weights = np.bincount(places, (counts * opacity)[opacity > 0])
+
+    weights = np.bincount(inverse, (counts * opacity)[opacity > 0])
     channels = _colours_in_srgb(codes.astype("<u4").view(np.uint8).reshape(-1, 4)[:, :3], profile)
     points = Points.of(channels.astype(np.float32), weights.astype(np.float64))
+
     k = count_distinct(points.rows, k)  # a profile can merge colours
     with serial_blas():
         centres = quick_kmeans(points, k, effort, np.random.default_rng(seed), run).centres
     colours = np.unique(np.rint(centres), axis=0)
+
     labels = assign(frozen(points.rows), packed(colours), run)[0]
     shares = np.bincount(labels, weights, len(colours)) / weights.sum()
-    return _Reduction(codes, labels, colours.astype(np.uint8), shares)
+    return _Quantization(codes, labels, colours.astype(np.uint8), shares)
 
 
 def palette(content: bytes, k: int, effort: EffortName, seed: int, run: Run) -> Palette:
+    """Returns the k colours that best represent an image."""
     pixels, profile = _decode(content)
     _, _, colours, shares = _reduce(pixels, profile, k, effort, seed, run)
     order = np.argsort(-shares, kind="stable")[: np.count_nonzero(shares)]
@@ -160,9 +166,10 @@ def palette(content: bytes, k: int, effort: EffortName, seed: int, run: Run) -> 
 
 
 def quantize(content: bytes, k: int, effort: EffortName, seed: int, run: Run) -> bytes:
-    """An sRGB PNG in which each pixel has the nearest of the k colours, and the transparency that it had."""
+    """Returns an sRGB PNG in which each pixel has the nearest of the k colours, and the transparency that it had."""
     pixels, profile = _decode(content)
     codes, labels, colours, _ = _reduce(pixels, profile, k, effort, seed, run)
+
     lookup = np.zeros(2**24, np.uint8)
     lookup[codes] = labels
     image = Image.fromarray(lookup[pixels.view("<u4")[..., 0] & 0xFFFFFF])
@@ -170,5 +177,6 @@ def quantize(content: bytes, k: int, effort: EffortName, seed: int, run: Run) ->
     if pixels[..., 3].min() < 255:
         image = image.convert("RGB")
         image.putalpha(Image.fromarray(pixels[..., 3]))
+
     image.save(buffer := io.BytesIO(), "PNG", compress_level=3)
     return buffer.getvalue()

@@ -19,7 +19,7 @@ Options = TypeVar("Options", bound=RowsOptions)
 
 
 class JobPlan(NamedTuple, Generic[Options]):
-    """What is known of a job before it is queued."""
+    """Holds what is known of a job before it is queued."""
 
     options: Options  # as it will run
     work: float  # about how many multiply-adds it takes
@@ -35,7 +35,7 @@ class PreviousModel(NamedTuple):
 
 
 class JobSpec(NamedTuple):
-    """A job with all that it needs from the database, which a worker never touches."""
+    """Holds a job with all that it needs from the database, which a worker never touches."""
 
     options: str  # as JSON
     rows: StoredRows
@@ -45,7 +45,7 @@ class JobSpec(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """What a caller who waited is answered with."""
+    """Holds the answer for a caller who waited."""
 
     id: str
     document: bytes
@@ -54,7 +54,7 @@ class Outcome(NamedTuple):
 
 @dataclass(frozen=True)
 class JobKind(Generic[Options]):
-    """One kind of job, from its request to its result. The functions must pickle."""
+    """Defines one kind of job, from its request to its result. The functions must pickle."""
 
     name: str
     route: str  # where its results are read

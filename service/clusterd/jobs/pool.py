@@ -25,11 +25,14 @@ log = logging.getLogger(__name__)
 POLL_SECONDS = 0.25
 SWEEP_SECONDS = 600
 # A job that waits longer, or behind more, does its small preparation again.
-MOST_HEAD_STARTS, HEAD_START_SECONDS = 32, 5
+MAX_HEAD_STARTS, HEAD_START_SECONDS = 32, 5
 
 
 class Pool:
-    """`on_end` is called with a job's id when this pool is done with it, and its result if that was recorded."""
+    """Claims jobs from the queue, runs them in the workers and records how they end.
+
+    `on_end` is called with a job's id when this pool is done with it, and its result if that was recorded.
+    """
 
     def __init__(
         self,
@@ -43,18 +46,22 @@ class Pool:
         self._settings = settings
         self._kinds = kinds
         self._on_end = on_end
-        self._head_starts: TTLCache[str, object] = TTLCache(MOST_HEAD_STARTS, HEAD_START_SECONDS)
+
+        self._head_starts: TTLCache[str, object] = TTLCache(MAX_HEAD_STARTS, HEAD_START_SECONDS)
         self._head_starts_lock = threading.Lock()
+
         self._lanes: dict[Lane, list[Worker]] = {"small": worker_set.small, "large": worker_set.large}
         self._wake = {worker: threading.Event() for workers in self._lanes.values() for worker in workers}
         self._busy: set[Worker] = set()
-        self._closing, self._give_up_at = threading.Event(), float("inf")
+        self._closing, self._drain_deadline = threading.Event(), float("inf")
+
         slots: list[Callable[[], None]] = [
             partial(self._serve, lane, worker) for lane, workers in self._lanes.items() for worker in workers
         ]
-        self._threads = [threading.Thread(target=target, daemon=True) for target in [*slots, self._keep_house]]
+        self._threads = [threading.Thread(target=target, daemon=True) for target in [*slots, self._do_housekeeping]]
 
     def start(self) -> None:
+        """Starts taking jobs."""
         for thread in self._threads:
             thread.start()
         # Not joined: a large file would hold up the exit, and the next start takes up what is left.
@@ -75,10 +82,11 @@ class Pool:
 
     def stop(self, grace_seconds: float) -> None:
         """Takes no more jobs. Those that do not end within the grace go back to the queue, for whoever is next."""
-        self._give_up_at = min(self._give_up_at, time.monotonic() + grace_seconds)
+        self._drain_deadline = min(self._drain_deadline, time.monotonic() + grace_seconds)
         self._closing.set()
 
     def join(self) -> None:
+        """Waits, after `stop`, until every running job has ended or gone back to the queue."""
         for event in self._wake.values():
             event.set()
         for thread in self._threads:
@@ -93,7 +101,7 @@ class Pool:
                 if self._busy.issuperset(ahead):
                     worker.warm_up(lambda _: not self._closing.is_set())
                     if claim := self._store.queue.claim(lane):
-                        self._carry_out(claim, worker)
+                        self._run_job(claim, worker)
                         continue
             except (StoppedError, UnavailableError):
                 pass
@@ -102,7 +110,7 @@ class Pool:
                 log.exception("The %s lane could not take or record a job; it will try again.", lane)
             self._wake[worker].wait(POLL_SECONDS)
 
-    def _carry_out(self, claim: Claim, worker: Worker) -> None:
+    def _run_job(self, claim: Claim, worker: Worker) -> None:
         self._busy.add(worker)
         started, result = time.monotonic(), None
         try:
@@ -128,7 +136,7 @@ class Pool:
         """How it ended, in a word for the log, and its result if that was recorded."""
         try:
             job = partial(self._kinds[claim.kind].execute, self._spec_of(claim), self._store.blobs)
-            result = worker.call(job, partial(self._keep_going, claim))
+            result = worker.call(job, partial(self._heartbeat, claim))
         except WorkerDiedError:
             self._store.queue.release(claim, crashed=True)
             return "crashed", None
@@ -139,6 +147,7 @@ class Pool:
             if error.code in ("database_unavailable", "storage_unavailable"):
                 return "postponed", None  # its lease will lapse, and it will be claimed again
             return self._fail(claim, self._store.diagnose(error)), None
+
         try:
             recorded = self._finish(claim, result)
         except OSError as error:  # no room for the result's row; deleting its file makes room to say so
@@ -158,7 +167,7 @@ class Pool:
     def _finish(self, claim: Claim, outcome: Result | ClusterdError) -> bool | None:
         """Waits out a database that is restarting. None if it is not known whether the result was recorded."""
         in_doubt = False
-        while not in_doubt or time.monotonic() < self._give_up_at:
+        while not in_doubt or time.monotonic() < self._drain_deadline:
             try:
                 return self._store.queue.finish(claim, outcome) or (None if in_doubt else False)
             except UnavailableError:
@@ -166,9 +175,9 @@ class Pool:
                 time.sleep(POLL_SECONDS)
         return None
 
-    def _keep_going(self, claim: Claim, progress: float) -> bool:
+    def _heartbeat(self, claim: Claim, progress: float) -> bool:
         try:
-            return time.monotonic() < self._give_up_at and self._store.queue.heartbeat(claim, progress)
+            return time.monotonic() < self._drain_deadline and self._store.queue.heartbeat(claim, progress)
         except (UnavailableError, OSError):
             return True  # the work is still good, and fencing protects the result
 
@@ -178,7 +187,7 @@ class Pool:
         except Exception:
             log.exception("Some datasets could not be given checksums; the next start will try again.")
 
-    def _keep_house(self) -> None:
+    def _do_housekeeping(self) -> None:
         next_sweep = time.monotonic()
         while not self._closing.wait(self._settings.lease_seconds / 4):
             try:

@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 from clusterd import logs
 from clusterd.errors import explained, unexpected
-from clusterd.memory import keep_freed, loading_for_good, release_freed
+from clusterd.memory import frozen_heap, keep_freed, release_freed
 
 if TYPE_CHECKING:
     from clusterd.core.run import Run
 
-Result = TypeVar("Result")
+T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 TICK_SECONDS = 0.2
@@ -37,7 +37,7 @@ class StoppedError(Exception):
 
 
 class WorkerSetup(NamedTuple):
-    """How a child process runs."""
+    """Says how a child process runs."""
 
     name: str
     threads: int
@@ -47,7 +47,9 @@ class WorkerSetup(NamedTuple):
     warm_up: Callable[[], None]  # must pickle, and import what it needs only when it is called
 
 
-class Reply(NamedTuple):
+class WorkerMessage(NamedTuple):
+    """Carries a call's progress, result or error from the child to its parent."""
+
     kind: Literal["progress", "result", "error"]
     value: Any
 
@@ -65,7 +67,7 @@ class _Reporter:
         with self._lock:
             if time.monotonic() >= self._next:
                 self._next = time.monotonic() + REPORT_SECONDS
-                self._pipe.send(Reply("progress", share))
+                self._pipe.send(WorkerMessage("progress", share))
                 self._stopped = self._pipe.poll()
             if self._stopped:
                 raise StoppedError
@@ -83,14 +85,16 @@ def _serve(pipe: Connection, setup: WorkerSetup) -> None:
         signal.signal(signalled, signal.SIG_IGN)
     threading.Thread(target=_die_with_parent, daemon=True).start()
     logs.configure()
-    with loading_for_good():  # imports come last, so that a parent can start children before it loads anything heavy
+
+    with frozen_heap():  # imports come last, so that a parent can start children before it loads anything heavy
         from clusterd.core.run import Run
 
         setup.warm_up()
     os.nice(setup.niceness)
     if setup.keeps_freed:
         keep_freed()
-    pipe.send(Reply("result", None))
+    pipe.send(WorkerMessage("result", None))
+
     while True:
         try:
             if not pipe.poll(IDLE_SECONDS):
@@ -103,20 +107,20 @@ def _serve(pipe: Connection, setup: WorkerSetup) -> None:
         del call
 
 
-def _attempt(call: Callable[["Run"], object], run: "Run") -> Reply:
+def _attempt(call: Callable[["Run"], object], run: "Run") -> WorkerMessage:
     try:
-        return Reply("result", call(run))
+        return WorkerMessage("result", call(run))
     except StoppedError as stopped:
-        return Reply("error", stopped.with_traceback(None))
+        return WorkerMessage("error", stopped.with_traceback(None))
     except BaseException as error:  # a panic in a Rust library is no Exception
         known = explained(error)
         if known is None:
             log.exception("A call failed in a worker process.")
-        return Reply("error", (known or unexpected()).with_traceback(None))
+        return WorkerMessage("error", (known or unexpected()).with_traceback(None))
 
 
 class Worker:
-    """For one thread at a time. Spawned and never forked, because the parent has threads."""
+    """Runs functions in a child process, for one thread at a time. It is spawned, because the parent has threads."""
 
     def __init__(self, setup: WorkerSetup) -> None:
         self._setup = setup
@@ -135,51 +139,58 @@ class Worker:
             self._child = process, ours
         return self._child[1]
 
-    def warm_up(self, keep_going: Callable[[float], bool] = lambda progress: True) -> Connection:
+    def warm_up(self, should_continue: Callable[[float], bool] = lambda progress: True) -> Connection:
+        """Starts the process if need be, and waits until it has loaded its kernels."""
         pipe = self.start()
         if not self.is_warm:
-            self._await(pipe, keep_going)
+            self._await(pipe, should_continue)
             self.is_warm = True
         return pipe
 
     def call(
-        self, function: Callable[["Run"], Result], keep_going: Callable[[float], bool] = lambda progress: True
-    ) -> Result:
-        """`keep_going` is asked at every tick, with the progress. `function` must pickle."""
-        pipe = self.warm_up(keep_going)
+        self, function: Callable[["Run"], T], should_continue: Callable[[float], bool] = lambda progress: True
+    ) -> T:
+        """Runs a function, which must pickle, in the process.
+
+        `should_continue` is asked at every tick, with the progress, and stops the call by returning False.
+        """
+        pipe = self.warm_up(should_continue)
         try:
             pipe.send(function)
         except OSError:
             self.kill()
             raise WorkerDiedError from None
-        result: Result = self._await(pipe, keep_going)
+        result: T = self._await(pipe, should_continue)
         return result
 
-    def _await(self, pipe: Connection, keep_going: Callable[[float], bool]) -> Any:
+    def _await(self, pipe: Connection, should_continue: Callable[[float], bool]) -> Any:
         progress = 0.0
         tick = time.monotonic() + TICK_SECONDS
         stopping = False
         while True:
             try:
-                reply: Reply | None = pipe.recv() if pipe.poll(max(0, tick - time.monotonic())) else None
+                message: WorkerMessage | None = pipe.recv() if pipe.poll(max(0, tick - time.monotonic())) else None
             except (EOFError, OSError):
                 self.kill()
                 raise WorkerDiedError from None
-            if reply and reply.kind == "result":
-                return reply.value
-            if reply and reply.kind == "error":
-                raise reply.value
-            progress = max(progress, reply.value) if reply else progress
+
+            if message and message.kind == "result":
+                return message.value
+            if message and message.kind == "error":
+                raise message.value
+            progress = max(progress, message.value) if message else progress
+
             if time.monotonic() >= tick:
                 if stopping:
                     self.kill()
                     raise StoppedError
-                if stopping := not keep_going(progress):
+                if stopping := not should_continue(progress):
                     with suppress(OSError):
                         pipe.send(None)
                 tick = time.monotonic() + (STOP_GRACE_SECONDS if stopping else TICK_SECONDS)
 
     def kill(self) -> None:
+        """Ends the process at once. The next call starts another."""
         child, self._child, self.is_warm = self._child, None, False
         if child:
             process, pipe = child

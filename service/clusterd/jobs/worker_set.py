@@ -26,7 +26,10 @@ ENVIRONMENT = {
 
 @dataclass(frozen=True)
 class WorkerSet:
-    """The first of each lane starts at once, a reader when those are warm, and the others when they are needed."""
+    """Holds a server's child processes, by their role.
+
+    The first of each lane starts at once, a reader when those are warm, and the others when they are needed.
+    """
 
     threads: int
     small: list[Worker]
@@ -35,6 +38,7 @@ class WorkerSet:
 
     @classmethod
     def started(cls, settings: Settings, warm_up: Callable[[], None], *, serving: bool) -> "WorkerSet":
+        """Sizes the set for this machine and starts the first of each lane. Only a server has readers."""
         cores = cpu_count()  # respects a container's limit
         threads = settings.threads or cores
         for name, value in (ENVIRONMENT | {"POLARS_MAX_THREADS": str(threads)}).items():
@@ -58,9 +62,11 @@ class WorkerSet:
 
     @property
     def first(self) -> list[Worker]:
+        """Returns the first worker of each lane."""
         return [*self.small[:1], *self.large[:1]]
 
     def kill(self) -> None:
+        """Ends every process at once."""
         for worker in (*self.small, *self.large, *self.readers):
             worker.kill()
 

@@ -44,6 +44,8 @@ class Description(Strict):
 
 
 class Export(PortableModel):
+    """A model as JSON, with its clusters' names and what its fit reported."""
+
     format: Literal["clusterd-model"]
     version: Literal[2]
     cluster_names: dict[str, Name]
@@ -53,9 +55,11 @@ class Export(PortableModel):
 def export_of(
     head: ModelHead, document: bytes, export_format: ExportFormat, dialect: Dialect, table: str, blobs: Blobs, run: Run
 ) -> bytes:
+    """Returns a stored model as joblib, JSON or SQL, without its training rows."""
     model = load_model(blobs, head.artifact)
     if export_format == "sql":
         return to_sql(model, dialect, table).encode()
+
     description = {key: value for key, value in orjson.loads(document).items() if key in Description.model_fields}
     detector = detector_of(model, run) if model.training_data else model.detector
     content = write_model(replace(model, detector=detector, training_data=None)) | {
@@ -66,16 +70,19 @@ def export_of(
 
 
 def imported(body: Body, blobs: Blobs, run: Run) -> NewModel:
+    """Checks a JSON export, and stores it as a new model."""
     content = body.opened()[0]
     if content.startswith(b"\x80"):
         raise InvalidInputError(
             "invalid_export", "A joblib file could run code, so it is never opened. Export the model with format=json."
         )
+
     plain = parse(content)
     export = validated(Export, upgraded(plain) if isinstance(plain, dict) else plain)
     model, names = read_model(export.model_dump()), export.cluster_names
     if not set(names) <= set(map(str, model.cluster_ids)):
         raise InvalidInputError("invalid_export", "cluster_names has an id that is no cluster's.")
+
     document = ModelDocument(
         id=new_id("model"),
         created_at=timestamp(),
@@ -86,6 +93,7 @@ def imported(body: Body, blobs: Blobs, run: Run) -> NewModel:
         warnings=[],
         **export.description.model_dump(exclude_unset=True),  # type: ignore[typeddict-item]
     )
+
     try:
         to_json(document)
     except TypeError:

@@ -14,18 +14,22 @@ from clusterd.storage.blobs import Blobs, DamagedFileError
 
 
 class ArtifactRef(NamedTuple):
+    """Names a stored file, with the digest and the size that it must have."""
+
     key: str
     sha256: str
     size: int
 
 
 def dumps(content: dict[str, Any]) -> memoryview:
+    """Returns the bytes of an artifact with this content."""
     buffer = io.BytesIO()
     joblib.dump(HEADER | content, buffer)
     return buffer.getbuffer()
 
 
 def save(blobs: Blobs, content: dict[str, Any]) -> ArtifactRef:
+    """Writes an artifact durably, and returns its reference."""
     data = dumps(content)
     with blobs.draft("model", ".joblib") as draft:
         draft.write_bytes(data)
@@ -62,4 +66,5 @@ def load(blobs: Blobs, ref: ArtifactRef) -> dict[str, Any]:
 
 
 def load_model(blobs: Blobs, ref: ArtifactRef) -> Model:
+    """Reads a model from its artifact, of this or any earlier version."""
     return read_model(upgraded(load(blobs, ref)))

@@ -6,14 +6,14 @@ from pathlib import Path
 from clusterd.errors import InvalidInputError
 from clusterd.settings import Settings
 from clusterd.storage.blobs import sync
-from clusterd.storage.copying import Report, copy_store
+from clusterd.storage.copying import CopyReport, copy_store
 from clusterd.storage.ids import timestamp
 from clusterd.storage.store import UNFINISHED_BACKUP_FILE, open_store
 
 REPORT_FILE = "backup.json"
 
 
-def back_up(settings: Settings, folder: Path) -> Report:
+def back_up(settings: Settings, folder: Path) -> CopyReport:
     """Copies the store that the settings name, which may be in use, into a new data folder."""
     if folder.exists() and any(folder.iterdir()):
         raise InvalidInputError("invalid_setting", f"{folder} is not empty. Name a new folder.")

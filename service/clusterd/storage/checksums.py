@@ -19,6 +19,7 @@ TICK_SECONDS, COARSE_TICK_SECONDS = 0.02, 2
 
 
 def checksum_of(path: Path) -> str:
+    """Returns the XXH3 digest of a file."""
     with path.open("rb") as file:
         if not os.fstat(file.fileno()).st_size:  # which cannot be mapped
             return xxhash.xxh3_128_hexdigest(b"")
@@ -32,7 +33,7 @@ def _remembered_checksum(path: Path, *identity: float) -> str:
 
 
 def matches(path: Path, checksum: str) -> bool:
-    """Whether the file has this checksum. It is read again after any write, since that moves its ctime."""
+    """Returns whether the file has this checksum. It is read again after any write, since that moves its ctime."""
     status, now = path.stat(), time.time()
     tick = COARSE_TICK_SECONDS if status.st_ctime.is_integer() else TICK_SECONDS
     if now - status.st_ctime < tick:

@@ -18,23 +18,27 @@ from clusterd.storage import artifacts
 from clusterd.storage.artifacts import ArtifactRef
 from clusterd.storage.blobs import Blobs, DamagedFileError
 from clusterd.storage.catalog import keys_of
-from clusterd.storage.merging import Merged, merge_rows
+from clusterd.storage.merging import MergeResult, merge_rows
 from clusterd.storage.queries import Record
 from clusterd.storage.row_files import checksum_for, read_file
 from clusterd.storage.schema import datasets, jobs, models
 from clusterd.storage.store import Store, file_owners
 
 # A busy server can outrun any number of snapshots, so after these its writes wait while the last few files are copied.
-FREE_SNAPSHOTS = 3
+UNLOCKED_SNAPSHOTS = 3
 NOUNS = {datasets: "dataset", jobs: "job", models: "model"}
 
 
-class Report(NamedTuple):
-    merged: Merged
+class CopyReport(NamedTuple):
+    """Says what was copied, and what could not be."""
+
+    merged: MergeResult
     failures: list[str]  # a message for each file or row that could not be copied
 
 
 class StoredFile(NamedTuple):
+    """Names a file to copy, with its owner and the way to check it."""
+
     key: str
     owner: str  # in words
     check: Callable[[Path], object]  # raises DamagedFileError for a copy that is not sound
@@ -87,12 +91,13 @@ class _FileCopier:
     def snapshot(self) -> Iterator[sa.Connection]:
         """A snapshot of the source, all of whose files are in the target or among the failures."""
         database = self._source.database
-        for _ in range(FREE_SNAPSHOTS):
+        for _ in range(UNLOCKED_SNAPSHOTS):
             with database.snapshot() as snapshot:
                 failed = self._copy_files_of(snapshot)
                 if not failed or failed <= self._source.named_keys():  # else some were deleted, and not lost
                     yield snapshot
                     return
+
         with database.snapshot() as snapshot:
             # A file is deleted only after its row has changed. Writers take these tables in this order too.
             with database.holding_writes(datasets, jobs, models):
@@ -114,6 +119,7 @@ class _FileCopier:
         with suppress(FileNotFoundError, DamagedFileError), self._target.local(file.key) as present:
             file.check(present)
             return
+
         try:
             self._copy(file)
         except DamagedFileError:
@@ -140,7 +146,7 @@ class _FileCopier:
             draft.unlink(missing_ok=True)
 
 
-def copy_store(source: Store, target: Store) -> Report:
+def copy_store(source: Store, target: Store) -> CopyReport:
     """Copies all that it can. Both stores may be in use, and a repeat brings the target up to date.
 
     An item whose file is lost keeps its row, so that it says what it lacks, and is whole once that file is put back.
@@ -151,4 +157,4 @@ def copy_store(source: Store, target: Store) -> Report:
 
     named = target.named_keys()
     target.blobs.delete({*files.copied, *merged.released_keys} - named)
-    return Report(merged, [message for key, message in files.failures.items() if key in named] + merged.conflicts)
+    return CopyReport(merged, [message for key, message in files.failures.items() if key in named] + merged.conflicts)

@@ -31,6 +31,8 @@ def _is_disk_full(cause: object) -> bool:
 
 
 class Database:
+    """Opens connections and transactions, and reports the database's failures in the caller's terms."""
+
     def __init__(self, url: str | sa.URL) -> None:
         parsed = sa.make_url(url)
         self.is_embedded = parsed.get_backend_name() == "sqlite"
@@ -43,15 +45,18 @@ class Database:
         else:
             parsed = parsed.set(drivername="postgresql+psycopg")
             options |= {"pool_pre_ping": True, "connect_args": {"connect_timeout": 5}}
+
         # Parameters can hold callers' data, which must not reach a log.
         self.engine = sa.create_engine(parsed, hide_parameters=True, max_overflow=40, **options)
         if self.is_embedded:
             sa.event.listen(self.engine, "connect", _configure_sqlite)
+
         # Before SQLite 3.51.3, a checkpoint beside a second writer could corrupt the file.
         self._one_writer: AbstractContextManager[object] = threading.Lock() if self.is_embedded else nullcontext()
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
+        """Yields a connection for queries."""
         try:
             with self.engine.connect() as connection:
                 yield connection
@@ -64,7 +69,10 @@ class Database:
 
     @contextmanager
     def writing(self, *, durably: bool = True) -> Iterator[sa.Connection]:
-        """On SQLite, a write not made `durably` outlives any process, but may be undone by a power cut."""
+        """Yields a connection in a transaction, which commits unless the block fails.
+
+        On SQLite, a write not made `durably` outlives any process, but may be undone by a power cut.
+        """
         with self._one_writer, self.reading() as connection:
             if self.is_embedded:
                 connection.exec_driver_sql(f"PRAGMA synchronous={'FULL' if durably else 'NORMAL'}")
@@ -74,7 +82,7 @@ class Database:
 
     @contextmanager
     def snapshot(self) -> Iterator[sa.Connection]:
-        """A connection that goes on seeing the database as it stood at its first query."""
+        """Yields a connection that goes on seeing the database as it stood at its first query."""
         with self.reading() as connection:
             connection.exec_driver_sql(
                 "BEGIN" if self.is_embedded else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
@@ -90,6 +98,7 @@ class Database:
             yield
 
     def upsert(self, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
+        """Returns an INSERT in this database's dialect, which can take an ON CONFLICT clause."""
         return sqlite.insert(table) if self.is_embedded else postgresql.insert(table)
 
     def forget_deleted(self) -> None:
@@ -106,11 +115,12 @@ class Database:
                     connection.exec_driver_sql(f"PRAGMA busy_timeout={BUSY_WAIT_MS}")
 
     def identity(self) -> str:
-        """Drawn at random when the database was made."""
+        """Returns the id that was drawn at random when the database was made."""
         with self.reading() as connection:
             return str(connection.scalar(sa.select(installation.c.id)))
 
     def migrate(self) -> None:
+        """Brings the schema up to this version's, and refuses a later one."""
         alembic = config.Config()
         alembic.set_main_option("script_location", str(Path(__file__).parent / "migrations").replace("%", "%%"))
         with self.writing() as connection:

@@ -34,7 +34,9 @@ CONFLICTS = {
 
 
 @dataclass
-class Merged:
+class MergeResult:
+    """Counts the rows that a merge added and updated, and lists its conflicts."""
+
     added: Counter[str] = field(default_factory=Counter)  # by table
     updated: Counter[str] = field(default_factory=Counter)
     conflicts: list[str] = field(default_factory=list)  # a message for each row that both sides have changed
@@ -64,7 +66,7 @@ def _state(table: sa.Table, record: Record) -> str:
 class _Merger:
     database: Database
     connection: sa.Connection
-    merged: Merged = field(default_factory=Merged)
+    merged: MergeResult = field(default_factory=MergeResult)
 
     def merge(self, table: sa.Table, record: Record) -> None:
         same_key = sa.and_(*(column == record._mapping[column] for column in table.primary_key))
@@ -118,7 +120,7 @@ class _Merger:
         return values
 
 
-def merge_rows(snapshot: sa.Connection, target: Database) -> Merged:
+def merge_rows(snapshot: sa.Connection, target: Database) -> MergeResult:
     """Writes in one transaction, so a target never holds half of a snapshot."""
     with target.writing() as connection:
         merger = _Merger(target, connection)

@@ -15,6 +15,7 @@ Page = tuple[Sequence[Record], str | None]
 def one(
     connection: sa.Connection, query: sa.Executable, what: str, key: str, parameters: dict[str, str] | None = None
 ) -> Record:
+    """Returns the query's first record, or raises a NotFoundError that names `what` and its `key`."""
     # PostgreSQL refuses even to look for text with a NUL in it.
     record = None if "\0" in key else connection.execute(query, parameters).first()
     if record is None:
@@ -25,7 +26,7 @@ def one(
 
 
 def page(database: Database, query: sa.Select[Any], key: sa.Column[str], limit: int, cursor: str | None) -> Page:
-    """Newest first."""
+    """Returns one page of records by falling key, which for ids is newest first, and the next page's cursor."""
     query = query.where(key < cursor) if cursor else query
     with database.reading() as connection:
         records = connection.execute(query.order_by(key.desc()).limit(limit + 1)).all()

@@ -27,15 +27,17 @@ Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 Lane = Literal["small", "large"]
 
 UNFINISHED: tuple[Status, ...] = ("queued", "running")
-MOST_CRASHES = 3
+MAX_CRASHES = 3
 CRASHED = InternalError(
     "job_crashed",
-    f"The job's worker died {MOST_CRASHES} times, most likely for lack of memory. "
+    f"The job's worker died {MAX_CRASHES} times, most likely for lack of memory. "
     "Send fewer rows, or give the server more.",
 )
 
 
 class NewJob(NamedTuple):
+    """Holds a job that is about to be queued."""
+
     id: str
     tenant: str
     kind: str
@@ -49,6 +51,8 @@ class NewJob(NamedTuple):
 
 
 class Claim(NamedTuple):
+    """Holds one attempt at a job, by the worker that has its lease."""
+
     id: str
     attempt: int
     tenant: str
@@ -60,6 +64,7 @@ class Claim(NamedTuple):
 
     @property
     def fence(self) -> dict[str, object]:
+        """Returns the parameters that let a write through only while this attempt holds the job."""
         return {"job": self.id, "claim": self.attempt}
 
 
@@ -99,9 +104,11 @@ def _ending(status: Status, error: ClusterdError | None = None) -> dict[str, Any
 
 @dataclass(frozen=True)
 class Queue:
+    """Queues jobs, leases them to workers and records how they end."""
+
     database: Database
     blobs: Blobs
-    most_unfinished: int
+    max_unfinished: int
     lease_seconds: float
 
     def submit(self, job: NewJob, *, durably: bool = True) -> str:
@@ -111,12 +118,13 @@ class Queue:
             with self.database.writing(durably=durably) as connection:
                 if earlier := self._repeated(connection, job):
                     return earlier
-                if connection.execute(_UNFINISHED_COUNT, {"owner": job.tenant}).scalar_one() >= self.most_unfinished:
+                if connection.execute(_UNFINISHED_COUNT, {"owner": job.tenant}).scalar_one() >= self.max_unfinished:
                     raise BusyError(
                         "queue_full",
-                        f"{self.most_unfinished} of your jobs are waiting or running, which is the limit. "
+                        f"{self.max_unfinished} of your jobs are waiting or running, which is the limit. "
                         "Try again when some have ended.",
                     )
+
                 if job.dataset_id:  # holds off a delete, which refuses once this job is there
                     held = sa.select(datasets.c.id).where(datasets.c.id == job.dataset_id).with_for_update(read=True)
                     one(connection, held, "dataset", job.dataset_id)
@@ -136,6 +144,7 @@ class Queue:
                 "idempotency_key_reused",
                 "This Idempotency-Key was used for another request. Use a new key for each different one.",
             )
+
         # Only a fault of the request is sure to recur. After a full disk or a crash, asking again tries again.
         if earlier and earlier.error and earlier.error["kind"] != InvalidInputError.__name__:
             connection.execute(jobs.update().where(jobs.c.id == earlier.id).values(idempotency_key=None))
@@ -143,14 +152,17 @@ class Queue:
         return str(earlier.id) if earlier else None
 
     def get(self, tenant: str, job_id: str) -> Record:
+        """Returns one of a tenant's jobs."""
         with self.database.reading() as connection:
             return one(connection, _GET, "job", job_id, {"job": job_id, "owner": tenant})
 
     def page(self, tenant: str, status: Status | None, limit: int, cursor: str | None) -> Page:
+        """Returns a page of a tenant's jobs, newest first."""
         query = sa.select(*_VISIBLE).where(jobs.c.tenant == tenant)
         return page(self.database, query.where(jobs.c.status == status) if status else query, jobs.c.id, limit, cursor)
 
     def counts(self) -> dict[Status, int]:
+        """Counts all tenants' jobs by status."""
         with self.database.reading() as connection:
             counted = connection.execute(sa.select(jobs.c.status, sa.func.count()).group_by(jobs.c.status)).all()
         return dict.fromkeys(get_args(Status), 0) | {row[0]: row[1] for row in counted}
@@ -159,6 +171,7 @@ class Queue:
         return {"lease_until": time.time() + self.lease_seconds}
 
     def claim(self, lane: Lane) -> Claim | None:
+        """Leases the oldest queued job of a lane, if there is one."""
         with self.database.writing(durably=False) as connection:
             claimed = connection.execute(_CLAIM, {"in_lane": lane, **self._lease()}).first()
         return Claim(*claimed) if claimed else None
@@ -174,21 +187,24 @@ class Queue:
             ending = _ending("failed", outcome)
         else:
             ending = _ending("succeeded") | {"progress": 1, "result_id": outcome.id}
+
         with self.database.writing() as connection:
             is_ours = bool(connection.execute(_FENCED, claim.fence | ending).rowcount)
             if is_ours and not isinstance(outcome, ClusterdError):
                 insert_result(connection, claim.tenant, outcome)
+
         if is_ours and claim.owns_rows:
             self.blobs.delete(claim.rows["keys"])
         return is_ours
 
     def cancel(self, tenant: str, job_id: str) -> Record:
-        """A job that has ended stays as it is. The worker of a running one learns of it at its next heartbeat."""
+        """Cancels a job, unless it has ended. The worker of a running one learns of it at its next heartbeat."""
         self.get(tenant, job_id)
         self._end((jobs.c.id == job_id) & jobs.c.status.in_(UNFINISHED), _ending("cancelled"))
         return self.get(tenant, job_id)
 
     def release(self, claim: Claim, *, crashed: bool) -> None:
+        """Puts a claimed job back in the queue, or fails it if its workers have crashed too often."""
         is_ours = (jobs.c.id == claim.id) & (jobs.c.attempt == claim.attempt) & (jobs.c.status == "running")
         self._requeue(is_ours, crashed=crashed)
 
@@ -198,12 +214,10 @@ class Queue:
 
     def _requeue(self, which: sa.ColumnElement[bool], *, crashed: bool) -> None:
         crashes = jobs.c.crashes + int(crashed)
-        requeue = (
-            jobs.update().where(which, crashes < MOST_CRASHES).values(status="queued", progress=0, crashes=crashes)
-        )
+        requeue = jobs.update().where(which, crashes < MAX_CRASHES).values(status="queued", progress=0, crashes=crashes)
         with self.database.writing() as connection:
             connection.execute(requeue)
-        self._end(which & (crashes >= MOST_CRASHES), _ending("failed", CRASHED))
+        self._end(which & (crashes >= MAX_CRASHES), _ending("failed", CRASHED))
 
     def _end(self, which: sa.ColumnElement[bool], ending: dict[str, Any]) -> None:
         locked = sa.select(jobs.c.id, jobs.c.rows, jobs.c.owns_rows).where(which).with_for_update()

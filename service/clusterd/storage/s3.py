@@ -25,6 +25,8 @@ def _bucket(url: str) -> S3Store:
 
 
 class S3Blobs(Blobs):
+    """Stores files in an S3 bucket. Drafts are written on this machine."""
+
     @contextmanager
     def _reached(self) -> Iterator[S3Store]:
         try:
@@ -37,22 +39,26 @@ class S3Blobs(Blobs):
             ) from error
 
     def create(self) -> None:
+        """Makes the folder for drafts, and checks that the bucket answers."""
         self.drafts.mkdir(mode=0o700, parents=True, exist_ok=True)
         with self._reached() as bucket:
             next(iter(bucket.list(chunk_size=1)), None)
 
     def keep(self, draft: Path, *, durably: bool = True) -> str:
+        """Uploads a draft, which is always durable, and returns its key."""
         with self._reached() as bucket:
             bucket.put(draft.name, draft)
         draft.unlink()
         return draft.name
 
     def read(self, key: str) -> bytes:
+        """Downloads an object's bytes."""
         with self._reached() as bucket:
             return bytes(bucket.get(key).bytes())
 
     @contextmanager
     def local(self, key: str) -> Iterator[Path]:
+        """Yields a downloaded copy, which is removed afterwards."""
         with self.draft("copy", Path(key).suffix) as path:
             with self._reached() as bucket, path.open("wb") as file:
                 file.writelines(bucket.get(key).stream())
@@ -60,11 +66,13 @@ class S3Blobs(Blobs):
         path.unlink()
 
     def delete(self, keys: Iterable[str]) -> None:
+        """Deletes those of the objects that exist."""
         if doomed := list(keys):
             with self._reached() as bucket:
                 bucket.delete(doomed)
 
     def keys_before(self, moment: float) -> set[str]:
+        """Returns the keys of the objects that were written before this Unix time."""
         with self._reached() as bucket:
             items = chain.from_iterable(bucket.list())
             return {item["path"] for item in items if item["last_modified"].timestamp() < moment}

@@ -30,7 +30,7 @@ UNFINISHED_BACKUP_FILE = "backup.unfinished"
 
 
 def file_owners(connection: sa.Connection) -> Iterator[tuple[sa.Table, Record]]:
-    """Every row that may own files, with the columns that describe those."""
+    """Yields every row that may own files, with the columns that describe those."""
     # Jobs first: one that ends meanwhile has made its model by the time that models are read.
     queries: dict[sa.Table, sa.Executable] = {
         jobs: sa.select(jobs.c.id, jobs.c.rows, jobs.c.owns_rows).where(jobs.c.rows.is_not(None)),
@@ -44,20 +44,23 @@ def file_owners(connection: sa.Connection) -> Iterator[tuple[sa.Table, Record]]:
 
 @dataclass(frozen=True)
 class Store:
+    """Joins the database, the files and the queue of one installation."""
+
     database: Database
     blobs: Blobs
     queue: Queue
 
     def catalog(self, tenant: str) -> Catalog:
+        """Returns one tenant's view of what is stored."""
         return Catalog(self.database, self.blobs, tenant)
 
     def named_keys(self) -> set[str]:
-        """Every file that a row names."""
+        """Returns the key of every file that a row names."""
         with self.database.reading() as connection:
             return {key for owner in file_owners(connection) for key in keys_of(*owner)}
 
     def diagnose(self, error: ClusterdError) -> ClusterdError:
-        """The error as its caller should hear it: a file that no row names any more was deleted, and is not damaged."""
+        """Returns the error as its caller should hear it: a file that no row names was deleted, and is not damaged."""
         if not isinstance(error, DamagedFileError):
             return error
         if error.key in self.named_keys():
@@ -106,7 +109,7 @@ def blobs_of(settings: Settings, prefix: str) -> Blobs:
 
 
 @contextmanager
-def _sole_use(settings: Settings) -> Iterator[None]:
+def _exclusive_lock(settings: Settings) -> Iterator[None]:
     with (settings.data_dir / "lock").open("w") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -120,7 +123,10 @@ def _sole_use(settings: Settings) -> Iterator[None]:
 
 @contextmanager
 def open_store(settings: Settings, *, beside_server: bool = False, as_new_backup: bool = False) -> Iterator[Store]:
-    """`beside_server` is for reading a store that may be in use: nothing is locked, migrated or swept."""
+    """Opens, migrates and tidies the store that the settings name.
+
+    `beside_server` is for reading a store that may be in use: nothing is locked, migrated or swept.
+    """
     if (settings.data_dir / UNFINISHED_BACKUP_FILE).exists() and not as_new_backup:
         raise InvalidInputError(
             "backup_incomplete",
@@ -130,18 +136,21 @@ def open_store(settings: Settings, *, beside_server: bool = False, as_new_backup
     file = settings.data_dir.absolute() / DATABASE_FILE
     if beside_server and not (settings.database_url or file.exists()):
         raise NotFoundError("no_data", f"There is no clusterd data in {settings.data_dir}. Check --data-dir.")
+
     settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     with ExitStack() as stack:
         database = Database(settings.database_url or sa.URL.create("sqlite", database=str(file)))
         stack.callback(database.engine.dispose)
         is_alone = database.is_embedded and not beside_server
         if is_alone:
-            stack.enter_context(_sole_use(settings))
+            stack.enter_context(_exclusive_lock(settings))
         if not beside_server:
             database.migrate()
+
         blobs = blobs_of(settings, database.identity())
         blobs.create()
         store = Store(database, blobs, Queue(database, blobs, settings.max_queued_jobs, settings.lease_seconds))
+
         if is_alone:  # so whatever was under way has died
             store.queue.reclaim(math.inf)
             store.sweep(settings.job_retention_seconds, ORPHAN_SECONDS if settings.blob_url else 0)

@@ -24,12 +24,16 @@ ID_LENGTH = 36
 
 
 class Target(BaseModel):
+    """Names the model that an alias should point at."""
+
     model_config = STRICT
 
     model_id: Name
 
 
 class Alias(TypedDict):
+    """A stable name, with the model that it points at and the one before."""
+
     name: str
     model_id: str
     previous_model_id: str | None

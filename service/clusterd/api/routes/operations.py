@@ -14,6 +14,8 @@ router = APIRouter(tags=["operations"])
 
 
 class Health(TypedDict):
+    """Says that the server is well, and which version it runs."""
+
     status: Literal["ok"]
     version: str
 

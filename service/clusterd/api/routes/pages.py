@@ -16,9 +16,11 @@ router = APIRouter(include_in_schema=False)
 
 @router.get("/")
 async def page() -> FileResponse:
+    """Serves the web page."""
     return FileResponse(FOLDER / "index.html", headers=POLICY)
 
 
 @router.get("/docs")
 async def reference() -> FileResponse:
+    """Serves the API's reference."""
     return FileResponse(FOLDER / "docs.html", headers=POLICY)

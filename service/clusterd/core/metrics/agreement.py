@@ -8,13 +8,13 @@ from clusterd.core.arrays import Indices, Labels
 
 
 def contingency(first: Labels, second: Labels) -> Indices:
-    """How many rows have each pair of labels; labels count from 0."""
+    """Counts the rows that have each pair of labels. Labels count from 0."""
     shape = int(first.max()) + 1, int(second.max()) + 1
     return np.bincount(first.astype(np.intp) * shape[1] + second, minlength=shape[0] * shape[1]).reshape(shape)
 
 
 def adjusted_rand(table: Indices) -> float:
-    """Hubert and Arabie's index: 1 for equal partitions, about 0 for unrelated ones."""
+    """Returns the adjusted Rand index of a contingency table: 1 for equal partitions, about 0 for unrelated ones."""
 
     def pairs(counts: Indices) -> float:
         return float((counts * (counts - 1.0)).sum())
@@ -45,7 +45,10 @@ def best_pairs(gains: np.typing.NDArray[np.number]) -> tuple[Indices, Indices]:
 
 
 class Agreement(NamedTuple):
-    """Row i of `confusion` is class `order[i]`; the matched classes come first, in their clusters' order."""
+    """Says how well clusters match known classes.
+
+    Row i of `confusion` is class `order[i]`; the matched classes come first, in their clusters' order.
+    """
 
     order: Indices
     confusion: Indices
@@ -56,12 +59,14 @@ class Agreement(NamedTuple):
 
 
 def compare(classes: Labels, labels: Labels, k: int) -> Agreement:
-    """Noise, label -1, is a last column of its own and is never right."""
+    """Matches k clusters to classes, and scores them. Noise, label -1, is a last column that is never right."""
     table = contingency(classes, np.where(labels < 0, k, labels))
     table = np.pad(table, [(0, 0), (0, max(0, k - table.shape[1]))])
+
     clusters, matched = best_pairs(table[:, :k].T)
     matches = np.full(k, -1)
     matches[clusters] = matched
+
     order = np.concatenate([matched, np.setdiff1d(np.arange(len(table)), matched)])
     accuracy = float(table[matched, clusters].sum() / len(labels))
     return Agreement(order, table[order], matches, accuracy, adjusted_rand(table), normalised_mutual_information(table))

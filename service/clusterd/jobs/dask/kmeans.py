@@ -26,7 +26,7 @@ from clusterd.core.predictors.nearest_centre import NearestCentre
 from clusterd.core.rescaling import RescaledData
 from clusterd.core.run import Run
 from clusterd.errors import InvalidInputError, TooLargeError, UnavailableError, notice
-from clusterd.jobs.dask.parts import LabelledPart, Part, PartialSums, get_ready
+from clusterd.jobs.dask.parts import DatasetPart, LabelledPart, PartialSums, warm_up_once
 from clusterd.jobs.kinds import JobSpec
 from clusterd.model.model import Model
 from clusterd.preprocess.imputation import without_fills
@@ -37,7 +37,7 @@ from clusterd.schemas.options import ClusteringOptions
 from clusterd.storage.blobs import Blobs
 from clusterd.storage.row_files import StoredRows, parts_of, stacked
 
-Result = TypeVar("Result")
+T = TypeVar("T")
 
 SAMPLE_ROWS, SAMPLE_CELLS = 200_000, 4_000_000
 
@@ -73,17 +73,18 @@ class _PartsStepper:
 
 
 class DaskKMeans:
-    """A dataset on a Dask cluster. `rows` is an even sample of it, and `data` those rows prepared."""
+    """Fits k-means to a dataset on a Dask cluster. `rows` is an even sample of it, and `data` those rows prepared."""
 
     def __init__(self, client: Client, stored: StoredRows, options: ClusteringOptions, blobs: Blobs, run: Run) -> None:
         self._client, self._run = client, run
         self.n = sum(stored["sizes"])
         self._parts = [
-            Part(blobs, part, (options.seed, at), options.weight_column) for at, part in enumerate(parts_of(stored))
+            DatasetPart(blobs, part, (options.seed, at), options.weight_column)
+            for at, part in enumerate(parts_of(stored))
         ]
 
         self._share = min(SAMPLE_ROWS, SAMPLE_CELLS / len(stored["columns"])) / self.n
-        drawn = self._each(Part.draw, self._share)
+        drawn = self._each(DatasetPart.draw, self._share)
         starts = np.cumsum([0, *stored["sizes"]])
         self._numbers = np.concatenate([start + chosen for start, (chosen, _) in zip(starts, drawn, strict=False)])
         self.rows = stacked([rows for _, rows in drawn], stored)
@@ -115,20 +116,20 @@ class DaskKMeans:
                     "out_of_memory", f"A part killed every Dask worker that loaded it. {remedy}"
                 ) from None
 
-    def _each(self, task: Callable[..., Result], *arguments: object) -> list[Result]:
+    def _each(self, task: Callable[..., T], *arguments: object) -> list[T]:
         """Runs a task on every part. Results are in their order, so that sums do not depend on who was quickest."""
         futures = self._client.map(partial(_on_part, task, arguments), self._parts, pure=False)
         for _ in as_completed(futures, loop=self._client.loop):
             self._run.on_progress(0)  # a chance to be cancelled
-        results: list[Result] = self._client.gather(futures)
+        results: list[T] = self._client.gather(futures)
         return results
 
     def _moments(self, unscaled: Preprocessor) -> Moments:
-        return merge_moments([moments for moments in self._each(Part.moments, unscaled) if moments])
+        return merge_moments([moments for moments in self._each(DatasetPart.moments, unscaled) if moments])
 
     def summary(self) -> Points:
         """Returns a weighted sample that stands in for all prepared rows."""
-        rows, weights = zip(*self._each(Part.summary, self.data.preprocessor, self._share), strict=True)
+        rows, weights = zip(*self._each(DatasetPart.summary, self.data.preprocessor, self._share), strict=True)
         return Points.of(np.concatenate(rows), np.concatenate(weights))
 
     def fit(self, estimator: Estimator, run: Run) -> Clustering:
@@ -144,7 +145,7 @@ class DaskKMeans:
             start, choices, selection = rough.centres, rough.choices, rough.selection
 
         def sums_at(centres: Doubles) -> list[PartialSums]:
-            return self._each(Part.partial_sums, preprocessor, centres, data.unit)
+            return self._each(DatasetPart.partial_sums, preprocessor, centres, data.unit)
 
         tol = traits.dask_tol if options.tol is None else options.tol
         stepper = _PartsStepper(sums_at, start / data.unit, is_spherical=options.is_spherical)
@@ -154,12 +155,12 @@ class DaskKMeans:
         labels = predictor.nearest(data.active.rows, run)[0]
         result = FitResult(labels, predictor, ending.n_iter, ending.converged, choices | {"tol": tol}, ending.trace)
         clustering = measure_result(data, result, np.random.default_rng(options.seed), run)
-        sizes = np.sum(self._each(Part.sizes, preprocessor, clustering.predictor), axis=0)
+        sizes = np.sum(self._each(DatasetPart.sizes, preprocessor, clustering.predictor), axis=0)
         return clustering._replace(sizes=sizes, selection=selection)
 
     def label(self, predictor: Predictor) -> list[LabelledPart]:
         """Labels every part, each into a file of its own. The predictor's ids must count from 0."""
-        return self._each(Part.label, self.data.preprocessor, predictor)
+        return self._each(DatasetPart.label, self.data.preprocessor, predictor)
 
     def completed(self, model: Model, labelled: list[LabelledPart]) -> Model:
         """Returns the sample's model, with the means and the label files of all rows."""
@@ -173,6 +174,6 @@ class DaskKMeans:
         return replace(model, means=means, training_data=training_data)
 
 
-def _on_part(task: Callable[..., Result], arguments: tuple[Any, ...], part: Part) -> Result:
-    get_ready()
+def _on_part(task: Callable[..., T], arguments: tuple[Any, ...], part: DatasetPart) -> T:
+    warm_up_once()
     return task(part, *arguments)

@@ -36,7 +36,7 @@ from clusterd.tables.rows import Rows, as_columns, as_table, column_names, take
 from clusterd.tables.writers import among_all, row_ids
 
 # Dask runs as many tasks as it has threads.
-ALONE = Run()
+SERIAL = Run()
 
 
 class PartialSums(NamedTuple):
@@ -50,6 +50,8 @@ class PartialSums(NamedTuple):
 
 
 class LabelledPart(NamedTuple):
+    """Holds a part's label file, and its share of the model's totals."""
+
     file: ArtifactRef
     sums: Doubles  # of the encoded rows
     missing: Doubles  # how many of their cells were filled in
@@ -57,7 +59,9 @@ class LabelledPart(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Part:
+class DatasetPart:
+    """Runs the tasks of a fit on one part of a dataset."""
+
     blobs: Blobs
     stored: StoredRows
     seed: Sequence[int]
@@ -65,6 +69,7 @@ class Part:
 
     @property
     def n(self) -> int:
+        """Returns the number of rows."""
         return self.stored["sizes"][0]
 
     def _rows(self) -> Rows:
@@ -75,7 +80,7 @@ class Part:
         return as_table(rows).frame[find_column(name, column_names(rows), "A column option")]
 
     def _encoded(self, rows: Rows, preprocessor: Preprocessor) -> tuple[Points, Encoded]:
-        encoded = preprocessor.encode(rows, ALONE)
+        encoded = preprocessor.encode(rows, SERIAL)
         if self.weight_column is None:
             return Points.of(encoded.matrix), encoded
         weights = read_numbers(self._column(rows, self.weight_column), (), preprocessor.decimal)
@@ -84,50 +89,58 @@ class Part:
 
     def _prepared(self, preprocessor: Preprocessor) -> Points:
         points, encoded = self._encoded(self._rows(), preprocessor)
-        return points.with_rows(preprocessor.transform(points.rows, ALONE, encoded.kept)).positive()
+        return points.with_rows(preprocessor.transform(points.rows, SERIAL, encoded.kept)).positive()
 
     def draw(self, share: float) -> tuple[Indices, Rows]:
+        """Returns a uniform sample of this share of the rows: their positions, and the rows."""
         size = min(self.n, math.ceil(share * self.n))
         chosen = np.sort(np.random.default_rng(self.seed).choice(self.n, size, replace=False))
         return chosen, take(self._rows(), chosen)
 
     def moments(self, preprocessor: Preprocessor) -> Moments | None:
+        """Returns the moments of the encoded columns, or None if no row has any weight."""
         points = self._encoded(self._rows(), preprocessor)[0].positive()
-        return column_moments(points, preprocessor.scaling.logged, ALONE) if points.n else None
+        return column_moments(points, preprocessor.scaling.logged, SERIAL) if points.n else None
 
     def summary(self, preprocessor: Preprocessor, share: float) -> tuple[Floats, Floats]:
-        sampler = CoresetSampler(self._prepared(preprocessor), np.random.default_rng(self.seed), ALONE)
+        """Returns the rows and weights of a coreset of about this share of the rows."""
+        sampler = CoresetSampler(self._prepared(preprocessor), np.random.default_rng(self.seed), SERIAL)
         sample = sampler.sample(math.ceil(share * self.n) + 100)
         return np.array(sample.rows), np.array(sample.each_weight())
 
     def partial_sums(self, preprocessor: Preprocessor, centres: Doubles, unit: float) -> PartialSums:
+        """Assigns the rows to the centres, and returns their share of a Lloyd step."""
         points = self._prepared(preprocessor)
         points = points.with_rows(replace(NearestCentre.of(centres), unit=unit).rescale(points.rows))
-        labels, squared = assign(points.rows, packed(centres), ALONE)
-        totals = tally(points, labels, centres, ALONE)
+        labels, squared = assign(points.rows, packed(centres), SERIAL)
+        totals = tally(points, labels, centres, SERIAL)
+
         farthest = (float(squared.max()), points.rows[squared.argmax()].tolist()) if points.n else (0.0, [])
         inertia = float(points.weigh(squared).sum())
         return PartialSums(totals.sums, totals.mass, inertia, hashlib.sha256(labels.data).digest(), farthest)
 
     def sizes(self, preprocessor: Preprocessor, predictor: Predictor) -> Indices:
-        matrix, kept, *_ = preprocessor.encode(self._rows(), ALONE)
-        labels = predictor.predict(preprocessor.transform(matrix, ALONE, kept), ALONE)[0]
+        """Counts the rows of each cluster."""
+        matrix, kept, *_ = preprocessor.encode(self._rows(), SERIAL)
+        labels = predictor.predict(preprocessor.transform(matrix, SERIAL, kept), SERIAL)[0]
         return np.bincount(labels, minlength=len(predictor.ids))
 
     def label(self, preprocessor: Preprocessor, predictor: Predictor) -> LabelledPart:
-        """A file that a repeated task wrote in vain is named by no row, and is swept."""
+        """Labels the rows into a file. One that a repeated task wrote in vain is named by no row, and is swept."""
         rows = self._rows()
         encoded, (_, kept, _, filled) = self._encoded(rows, preprocessor)
-        labels, distances = predictor.predict(preprocessor.transform(encoded.rows, ALONE, kept), ALONE)
-        totals = tally(Points.of(encoded.rows), labels, np.zeros((len(predictor.ids), encoded.d)), ALONE)
+        labels, distances = predictor.predict(preprocessor.transform(encoded.rows, SERIAL, kept), SERIAL)
+        totals = tally(Points.of(encoded.rows), labels, np.zeros((len(predictor.ids), encoded.d)), SERIAL)
+
         ids = pack_ids(row_ids(self._column(rows, preprocessor.id_column)) if preprocessor.id_column else None)
         assigned = LabelledRows(among_all(labels, kept, self.n), among_all(distances, kept, self.n), ids)
         file = artifacts.save(self.blobs, write_labels(assigned))
+
         inertia = float(encoded.weigh(costs(distances, predictor.metric)).sum())
         return LabelledPart(file, totals.sums, count_missing(filled, labels, totals.sums.shape), inertia)
 
 
 @cache
-def get_ready() -> None:
-    """Under the same locks as any other process, since Dask workers may share a kernel cache."""
+def warm_up_once() -> None:
+    """Loads the kernels, under the same locks as any other process, since Dask workers may share a kernel cache."""
     warm_up()

@@ -24,6 +24,7 @@ def _create_owned(name: str, *columns: Any) -> None:
 
 
 def upgrade() -> None:
+    """Creates the tables of the first release."""
     installation = op.create_table("installation", sa.Column("id", sa.String(16), primary_key=True))
     op.bulk_insert(installation, [{"id": secrets.token_hex(4)}])
     artifact = _required(artifact_key=sa.String(128), artifact_sha256=sa.String(64), artifact_size=sa.BigInteger)

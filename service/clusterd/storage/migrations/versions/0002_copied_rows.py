@@ -8,6 +8,7 @@ down_revision = "0001"
 
 
 def upgrade() -> None:
+    """Adds the table that notes how each copied model and alias stood."""
     op.create_table(
         "copied_rows",
         sa.Column("id", sa.String(64), primary_key=True),
