@@ -25,7 +25,7 @@ class Uvicorn(Server):
 @pytest.fixture(scope="module")
 def plain(tmp_path_factory):
     settings = {"key": "secret", "api_keys": "acme:secret", "max_body_bytes": 2_000_000, "drain_seconds": 0.2}
-    with Uvicorn(tmp_path_factory.mktemp("data"), **settings) as running:
+    with Uvicorn(tmp_path_factory.mktemp("data"), model_cache_bytes=100, **settings) as running:
         yield running
 
 
@@ -37,6 +37,12 @@ def test_it_fits_and_predicts_behind_its_middleware(plain):
     refused = plain.get("/models", headers={"Authorization": ""})
     problem(refused, 401, "invalid_key")
     assert refused.headers["x-request-id"]
+
+
+def test_models_that_are_larger_than_the_cache_still_predict(plain):
+    models = [plain.fit(SIX, k=k) for k in (2, 3)]
+    for model in models * 2:
+        assert plain.predict(model, SIX)["labels"] == model["labels"]
 
 
 def test_a_client_that_streams_without_end_hears_the_refusal(plain):
