@@ -114,7 +114,8 @@ def test_the_terminal_fits_predicts_and_writes_the_rows_with_their_clusters(serv
         words in fitted.stdout for words in ("3 clusters in 300 rows", "high income", "customer_id (identifier)")
     )
     written = pl.read_csv(tmp_path / "out.csv", schema_overrides={"customer_id": pl.String})
-    assert written.drop("cluster").equals(FRAME)
+    assert written.columns == [*FRAME.columns, "cluster", "name"]
+    assert written["customer_id", "joined", "age", "plan"].equals(FRAME["customer_id", "joined", "age", "plan"])
     assert same_partition(written["cluster"], SEGMENTS)
     model = json.loads(run("models", "--json", "--url", server.url).stdout)[0]["id"]
     assert (
@@ -135,7 +136,7 @@ def test_exit_codes_tell_a_refusal_from_a_missing_server(server, file):
     assert (refused.returncode, "exceeds the number of rows" in refused.stderr) == (1, True)
     assert (alone.returncode, alone.stderr.startswith("clusterd: No clusterd answers")) == (3, True)
     assert run("fit", "absent.csv").returncode == 2
-    assert [run("fit", file, "--output", path).returncode for path in ("out.xlsx", "absent/out.csv")] == [2, 2]
+    assert [run("fit", file, "--output", path).returncode for path in ("out.json", "absent/out.csv")] == [2, 2]
 
 
 def test_ctrl_c_cancels_the_job(server, tmp_path, rng):

@@ -1,8 +1,10 @@
 """fit, predict, select-k and models. Each imports what it needs, so that `--help` is instant."""
 
 import json
+import sys
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -10,22 +12,33 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 if TYPE_CHECKING:
-    from clusterd.client import Client, Model
+    from clusterd.client import Client, Dataset, Model
 
 REFUSED, NO_SERVER, INTERRUPTED = 1, 3, 130
+STANDARD_INPUT = Path("-")
+FILE_OPTIONS = ("encoding", "delimiter", "decimal", "sheet")
+DELETE_ATTEMPTS = 10
 
 app = typer.Typer()
 
-File = Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="CSV, xlsx, Parquet, Arrow, JSON or .npy.")]
+File = Annotated[
+    Path,
+    typer.Argument(
+        exists=True,
+        dir_okay=False,
+        allow_dash=True,
+        help="CSV, xlsx, Parquet, Arrow, ARFF, JSON or .npy; - is standard input.",
+    ),
+]
 Url = Annotated[
     str | None, typer.Option(help="[default: CLUSTERD_URL, or http://127.0.0.1:8000; the key is CLUSTERD_API_KEY]")
 ]
 
 
-def _csv_path(path: Path | None) -> Path | None:
-    """Checked before the work, so that none is wasted."""
-    if path and path.suffix.lower() in (".xlsx", ".xls", ".parquet", ".arrow", ".json", ".npy"):
-        raise typer.BadParameter("The output is CSV. Name a .csv file.")
+def _output_path(path: Path | None) -> Path | None:
+    """Checks the path before the work, so that none is wasted."""
+    if path and path.suffix.lower() in (".xls", ".ods", ".arrow", ".json", ".npy"):
+        raise typer.BadParameter("Name a .csv, .xlsx or .parquet file.")
     if path and not path.absolute().parent.is_dir():
         raise typer.BadParameter(f"There is no folder {path.parent}.")
     return path
@@ -34,7 +47,11 @@ def _csv_path(path: Path | None) -> Path | None:
 Output = Annotated[
     Path | None,
     typer.Option(
-        "--output", "-o", dir_okay=False, callback=_csv_path, help="Write the rows, with a cluster column, as CSV."
+        "--output",
+        "-o",
+        dir_okay=False,
+        callback=_output_path,
+        help="Write the rows as they came, with their clusters, to a .csv, .xlsx or .parquet file.",
     ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the server's reply.")]
@@ -58,6 +75,36 @@ def _connected(url: str | None) -> Iterator["Client"]:
     except KeyboardInterrupt:
         typer.echo("clusterd: cancelled.", err=True)
         raise typer.Exit(INTERRUPTED) from None
+
+
+def _rows(file: Path) -> Path | bytes:
+    """Returns a file's path, or the bytes of a stream, which could not be read a second time."""
+    if file == STANDARD_INPUT:
+        return sys.stdin.buffer.read()
+    return file if file.is_file() else file.read_bytes()
+
+
+def _format_of(output: Path) -> str:
+    return {".xlsx": "xlsx", ".parquet": "parquet"}.get(output.suffix.lower(), "csv")
+
+
+@contextmanager
+def _as_dataset(client: "Client", rows: Path | bytes, options: dict[str, Any]) -> Iterator["Dataset"]:
+    """Stores the rows for the moment, since a model gives its training rows back only from a dataset."""
+    from clusterd.client import ApiError, NoServerError
+
+    dataset = client.upload(rows, missing="keep", **{name: options.get(name) for name in FILE_OPTIONS})
+    try:
+        yield dataset
+    finally:
+        for _ in range(DELETE_ATTEMPTS):  # a job that was just cancelled holds its dataset until it has stopped
+            try:
+                client.delete(dataset)
+                break
+            except (ApiError, NoServerError):
+                time.sleep(0.2)
+        else:
+            typer.echo(f"clusterd: the rows are still stored. Delete /datasets/{dataset.id}.", err=True)
 
 
 def _options(pairs: list[str] | None, **named: object) -> dict[str, Any]:
@@ -95,12 +142,13 @@ def fit(
     """Cluster a file's rows, and store the model."""
     from clusterd.cli import display
 
-    options = _options(
-        pairs, k=k, algorithm=algorithm, features=features, previous_model=previous_model, name=name or file.name[:200]
-    )
-    with _connected(url) as client:
+    name = name or (None if file == STANDARD_INPUT else file.name[:200])
+    options = _options(pairs, k=k, algorithm=algorithm, features=features, previous_model=previous_model, name=name)
+    with _connected(url) as client, ExitStack() as stack:
+        rows = stack.enter_context(_as_dataset(client, _rows(file), options)) if output else _rows(file)
         with display.progress_bar("Fitting") as progress:
-            model = client.fit(file, progress=progress, **options)
+            model = client.fit(rows, progress=progress, **options)
+
         assert model.labels is not None
         if as_json:
             typer.echo(json.dumps(model.document | {"labels": display.json_labels(model.labels)}))
@@ -110,9 +158,7 @@ def fit(
                 display.show_changes(model, _previous(client, model.changes["previous_model"]))
         display.show_warnings(model.warnings)
         if output:
-            from clusterd.cli.saving import save_with_clusters
-
-            save_with_clusters(file, options, model.labels, output)
+            output.write_bytes(client.labelled_rows(model, _format_of(output)))
 
 
 @app.command()
@@ -129,16 +175,15 @@ def predict(
 
     options = _options(pairs)
     with _connected(url) as client:
-        prediction = client.predict(model, file, **options)
+        rows = _rows(file)
+        prediction = client.predict(model, rows, **options)
         if as_json:
             typer.echo(json.dumps(prediction.document))
         else:
             display.show_prediction(prediction, client.model(prediction.model_id))
         display.show_warnings(prediction.warnings)
         if output:
-            from clusterd.cli.saving import save_with_clusters
-
-            save_with_clusters(file, options, prediction.labels, output)
+            output.write_bytes(client.predict_rows(prediction.model_id, rows, _format_of(output), **options))
 
 
 @app.command()
@@ -156,7 +201,7 @@ def select_k(
 
     options = _options(pairs, k_min=k_min, k_max=k_max, features=features)
     with _connected(url) as client, display.progress_bar("Trying values of k") as progress:
-        selection = client.select_k(file, progress=progress, **options)
+        selection = client.select_k(_rows(file), progress=progress, **options)
     if as_json:
         typer.echo(json.dumps(selection.document))
     else:

@@ -78,38 +78,51 @@ class Client:
             return self._transport.request("POST", path, repeatable=repeatable, **arguments)
 
     def fit(self, rows: Rows, k: int | str | None = None, *, progress: Progress | None = None, **options: Any) -> Model:
-        """`progress` is called with the share done."""
+        """Fits and stores a model. `progress` is called with the share done."""
         with request_of(rows, options | {"k": k}) as arguments:
             document = self._transport.run_job("/models", arguments, progress)
         return _model(document, self.labels(document["id"]))
 
     def select_k(self, rows: Rows, *, progress: Progress | None = None, **options: Any) -> Selection:
+        """Recommends a number of clusters."""
         with request_of(rows, options) as arguments:
             return Selection.of(self._transport.run_job("/k-selection", arguments, progress))
 
     def predict(self, model: Model | str, rows: Rows, **options: Any) -> Prediction:
+        """Labels rows with a stored model."""
         document = self._send("/predict", rows, options | {"model_id": model}, model).json()
         arrays: Document = {name: np.array(document[name], kind) for name, kind in ARRAYS.items() if name in document}
         return Prediction.of(document, labels=as_labels(document["labels"]), **arrays)
 
+    def predict_rows(self, model: Model | str, rows: Rows, file_format: str = "csv", **options: Any) -> bytes:
+        """Returns a "csv", "xlsx" or "parquet" file of the rows as they came, plus `cluster` and `name`."""
+        include = options.get("include") or []
+        extras = include.split(",") if isinstance(include, str) else include
+        options |= {"model_id": model, "include": ["rows", *extras], "format": file_format}
+        return self._send("/predict", rows, options, model).content
+
     def drift(self, model: Model | str, rows: Rows, **options: Any) -> Document:
+        """Compares rows with a model's training rows."""
         return dict(self._send(f"{_path(model)}/drift", rows, options, model).json())
 
     def upload(self, rows: Rows, **options: Any) -> Dataset:
-        """The result stands for its rows wherever rows are taken."""
+        """Stores rows as a dataset, which stands for them wherever rows are taken."""
         return Dataset.of(self._send("/datasets", rows, options, repeatable=False).json())
 
     def append(self, dataset: Dataset, rows: Rows, **options: Any) -> Dataset:
+        """Adds rows to a dataset as one more part."""
         return Dataset.of(self._send(f"/datasets/{dataset.id}/parts", rows, options, dataset, repeatable=False).json())
 
     def dataset(self, dataset_id: str) -> Dataset:
+        """Fetches a dataset's description."""
         return Dataset.of(self._transport.json("GET", f"/datasets/{quote(dataset_id, safe='')}"))
 
     def model(self, model: Model | str) -> Model:
+        """Fetches a stored model."""
         return _model(self._transport.json("GET", _path(model)))
 
     def models(self) -> Iterator[Document]:
-        """Summaries, newest first."""
+        """Yields the models' summaries, newest first."""
         cursor = ""
         while cursor is not None:
             page = self._transport.json("GET", "/models", params={"cursor": cursor})
@@ -117,40 +130,51 @@ class Client:
             cursor = page["next"]
 
     def labels(self, model: Model | str) -> NDArray[np.int32]:
-        """Of the training rows: noise is -1, and a row that was dropped -2."""
+        """Returns the training rows' labels. Noise is -1, and a row that was dropped -2."""
         return np.asarray(np.load(io.BytesIO(self.download(model, "labels", format="npy"))))
 
+    def labelled_rows(self, model: Model | str, file_format: str = "csv") -> bytes:
+        """Returns the training rows as `predict_rows` does, if the model was fitted to a dataset that still exists."""
+        return self.download(model, "labels", include="rows", format=file_format)
+
     def profile(self, model: Model | str) -> Document:
+        """Returns what sets each cluster apart."""
         return self._transport.json("GET", f"{_path(model)}/profile")
 
     def projection(self, model: Model | str, method: str = "pca") -> Document:
+        """Returns a sample of the training rows, placed on a plane."""
         return self._transport.json("GET", f"{_path(model)}/projection", params={"method": method})
 
     def download(self, model: Model | str, what: str, **parameters: str) -> bytes:
-        """`what` is "labels", "export", "history" or "plots/NAME", as in `download(model, "export", format="sql")`."""
+        """Fetches "labels", "export", "history" or "plots/NAME", as in `download(model, "export", format="sql")`."""
         return self._transport.request("GET", f"{_path(model)}/{what}", params=parameters).content
 
     def import_model(self, exported: bytes) -> Model:
+        """Stores a model from its export."""
         return _model(self._transport.json("POST", "/models/import", content=exported, repeatable=False))
 
     def rename(
         self, model: Model | str, name: str | None = None, clusters: Mapping[int, str | None] | None = None
     ) -> Model:
+        """Names a model, or its clusters by their ids."""
         changes: Document = {"clusters": {str(key): value for key, value in (clusters or {}).items()}}
         if name is not None:
             changes["name"] = name
         return _model(self._transport.json("PATCH", _path(model), json=changes))
 
     def set_alias(self, name: str, model: Model | str) -> None:
+        """Points an alias at a model."""
         self._transport.request("PUT", f"/aliases/{quote(name, safe='')}", json={"model_id": _id(model)})
 
     def delete(self, stored: Model | Dataset | str) -> None:
+        """Deletes a model or a dataset."""
         path = f"/datasets/{stored.id}" if isinstance(stored, Dataset) else _path(stored)
         self._transport.request("DELETE", path, repeatable=False)
 
     def palette(self, image: str | os.PathLike[str] | bytes, k: int = 8) -> list[Document]:
+        """Returns an image's k main colours."""
         return list(self._send("/palette", image, {"k": k}).json()["colors"])
 
     def quantize(self, image: str | os.PathLike[str] | bytes, k: int = 8) -> bytes:
-        """A PNG."""
+        """Returns the image in k colours, as a PNG."""
         return self._send("/quantize", image, {"k": k}).content

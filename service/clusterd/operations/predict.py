@@ -1,6 +1,7 @@
 """Labels new rows with a stored model."""
 
 from collections.abc import Sequence
+from io import BytesIO
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from clusterd.errors import Notice, TooLargeError, notice, quoted
 from clusterd.insight.anomalies import anomaly_scores
 from clusterd.insight.explanations import explain
 from clusterd.model.model import Model
+from clusterd.operations.own_rows import write_own_rows
 from clusterd.schemas.options import PredictOptions
 from clusterd.schemas.replies import to_json
 from clusterd.storage.artifacts import load_model
@@ -20,12 +22,14 @@ from clusterd.storage.results import ModelHead
 from clusterd.storage.row_source import RowSource
 from clusterd.tables.names import find_column
 from clusterd.tables.rows import Rows, Table, as_table, column_names, name_key
-from clusterd.tables.writers import DROPPED, FileFormat, among_all, as_file, labelled, row_ids
+from clusterd.tables.spreadsheet import require_sheet_rows
+from clusterd.tables.writers import DROPPED, among_all, as_file, labelled, row_ids
 
 MOST_REPLY_CELLS = 50_000_000
 
 
 def json_labels(labels: Labels) -> Any:
+    """Returns the labels with null for a row that was dropped."""
     return pl.Series(labels).replace(DROPPED, None).to_list() if len(labels) and labels.min() == DROPPED else labels
 
 
@@ -37,7 +41,7 @@ class Answer(NamedTuple):
 
 
 def _ids(model: Model, rows: Rows, asked: str | None) -> pl.Series | None:
-    """The column that the request names, or else the one that the model had its ids in."""
+    """Returns the column that the request names, or else the one that the model had its ids in."""
     if asked is not None:
         return row_ids(as_table(rows).frame[find_column(asked, column_names(rows), "id_column")])
     preprocessor = model.preprocessor
@@ -59,7 +63,7 @@ def _ids_missing(id_column: str) -> Notice:
 def _extras(
     model: Model, prepared: Floats, labels: Labels, distances: Doubles, options: PredictOptions, run: Run
 ) -> dict[str, Any]:
-    """An array, or for explanations a list, with an entry for each prepared row."""
+    """Returns an array, or for explanations a list, with an entry for each prepared row."""
     extras: dict[str, Any] = {}
     if "anomaly" in options.include:
         contamination = options.contamination or model.contamination
@@ -78,21 +82,31 @@ def _extras(
     return extras
 
 
-def _as_file(frame: pl.DataFrame, extras: dict[str, Any], model: Model, file_format: FileFormat) -> bytes:
+def _with_extras(frame: pl.DataFrame, extras: dict[str, Any], model: Model) -> pl.DataFrame:
     if "anomalies" in extras:
         scores = pl.Series(extras["anomaly_scores"], nan_to_null=True)
         frame = frame.with_columns(anomaly_score=scores, anomaly=extras["anomalies"])
     if "all_distances" in extras and len(model.sizes):
         names = [f"distance_{cluster}" for cluster in model.cluster_ids]
         frame = frame.hstack(pl.DataFrame(extras["all_distances"], names, orient="row").fill_nan(None))
-    return b"".join(as_file([frame], frame.height, file_format))
+    return frame
 
 
-def predict(head: ModelHead, model: Model, rows: Rows, options: PredictOptions, run: Run) -> Answer:
+class _Assigned(NamedTuple):
+    """An entry for each row, dropped ones too."""
+
+    labels: Labels
+    distances: Doubles
+    extras: dict[str, Any]
+    notices: Sequence[Notice]
+
+
+def _assign(model: Model, rows: Rows, options: PredictOptions, run: Run) -> _Assigned:
     encoded, kept, notices, _ = model.preprocessor.encode(rows, run)
     prepared = model.preprocessor.transform(encoded, run, kept)
     labels, distances = model.predictor.predict(prepared, run)
     extras = _extras(model, prepared, labels, distances, options, run) if options.include else {}
+
     if kept is not None:
         n = model.preprocessor.count_rows(rows)
         labels = among_all(labels, kept, n)
@@ -100,6 +114,12 @@ def predict(head: ModelHead, model: Model, rows: Rows, options: PredictOptions, 
         extras = {name: among_all(values, kept, n) for name, values in extras.items()}
     if "anomaly_scores" in extras:
         extras["anomalies"] = extras["anomaly_scores"] > 1
+    return _Assigned(labels, distances, extras, notices)
+
+
+def predict(head: ModelHead, model: Model, rows: Rows, options: PredictOptions, run: Run) -> Answer:
+    """Returns the rows' labels, as JSON or as a file of their own."""
+    labels, distances, extras, notices = _assign(model, rows, options, run)
 
     id_column, ids = model.preprocessor.id_column, _ids(model, rows, options.id_column)
     # One row's JSON reply cannot be matched to the wrong row.
@@ -108,19 +128,39 @@ def predict(head: ModelHead, model: Model, rows: Rows, options: PredictOptions, 
     if options.format != "json":
         if id_column and ids is None:  # row numbers would pass for other rows' ids
             ids = pl.repeat(None, len(labels), dtype=pl.String, eager=True)
-        frame = labelled(ids, labels, distances, head.cluster_names)
-        return Answer(_as_file(frame, extras, model, options.format), notices)
+        frame = _with_extras(labelled(ids, labels, distances, head.cluster_names), extras, model)
+        return Answer(b"".join(as_file([frame], frame.height, options.format)), notices)
+
     if "explanation" in extras:
         extras["explanation"] = extras["explanation"].tolist()
     if "names" in options.include:
         extras["names"] = list(map(head.cluster_names.get, labels.tolist()))
     if ids is not None:
         extras["ids"] = ids.to_list()
-    shown = labels if kept is None else json_labels(labels)
+    shown = json_labels(labels)
     document = {"model_id": head.id, "labels": shown, "distances": distances, "warnings": notices, **extras}
     return Answer(to_json(document), notices)
 
 
+def predict_source(
+    head: ModelHead, model: Model, source: RowSource, options: PredictOptions, blobs: Blobs, run: Run
+) -> Answer:
+    """Returns the labels of a request's rows or of a dataset, beside those rows if `include` asks for them."""
+    rows = source.load(blobs)
+    if options.format == "xlsx":
+        require_sheet_rows(source.n)
+    if "rows" not in options.include or options.format == "json":
+        return predict(head, model, rows, options, run)
+
+    labels, distances, extras, notices = _assign(model, rows, options, run)
+    if len(labels) != source.n:  # a flat list was one row
+        source = RowSource.of(np.atleast_2d(np.asarray(rows)))
+    added = _with_extras(labelled(None, labels, distances, head.cluster_names)["cluster", "name"], extras, model)
+    file = BytesIO()
+    write_own_rows(file, source, source.n, lambda some: added[some.start : some.stop], options.format, blobs)
+    return Answer(file.getvalue(), notices)
+
+
 def predict_stored(head: ModelHead, source: RowSource, options: PredictOptions, blobs: Blobs, run: Run) -> Answer:
-    """For another process, which has neither the model nor the rows in memory."""
-    return predict(head, load_model(blobs, head.artifact), source.load(blobs), options, run)
+    """Predicts in another process, which has neither the model nor the rows in memory."""
+    return predict_source(head, load_model(blobs, head.artifact), source, options, blobs, run)

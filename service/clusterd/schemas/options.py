@@ -18,6 +18,7 @@ from clusterd.tables.readers.options import FileOptions
 from clusterd.tables.writers import FileFormat
 
 MAX_SWEEP_VALUES = 200
+ROWS_NEED_A_FILE = "include=rows gives a file. Set format to csv, xlsx or parquet"
 
 
 def _without_nul(text: str) -> str:
@@ -43,7 +44,12 @@ def _names_of(algorithms: Iterable[Algorithm]) -> str:
 
 
 class DatasetOptions(FileOptions):
+    """How to store rows."""
+
     name: Name | None = None
+    missing: Literal["error", "keep"] = Field(
+        "error", description="keep stores a matrix's missing numbers, for a fit to deal with. A table's always are."
+    )
 
 
 class RowsOptions(FileOptions):
@@ -146,7 +152,7 @@ class SelectOptions(ClusteringOptions):
         return self
 
 
-Extra = Literal["names", "anomaly", "all_distances", "explanation"]
+Extra = Literal["rows", "names", "anomaly", "all_distances", "explanation"]
 
 
 class PredictOptions(RowsOptions):
@@ -158,6 +164,8 @@ class PredictOptions(RowsOptions):
 
     @model_validator(mode="after")
     def _check_format(self) -> Self:
+        if "rows" in self.include and self.format in ("json", "npy"):
+            raise ValueError(ROWS_NEED_A_FILE)
         for extra in self.include:
             if self.format == "npy" or (self.format != "json" and extra == "explanation"):
                 raise ValueError(f"A {self.format} file has no place for {extra}. Use format json")

@@ -5,10 +5,10 @@ complete columns of floats. An Arrow stream of the table follows, in which those
 """
 
 import errno
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import BinaryIO, NotRequired
+from typing import Any, BinaryIO, NotRequired, TypeVar
 
 import numpy as np
 import polars as pl
@@ -20,7 +20,21 @@ from clusterd.storage.blobs import Blobs, DamagedFileError
 from clusterd.storage.checksums import matches
 from clusterd.tables.cells import holds_codes, looks_numeric, to_numbers
 from clusterd.tables.column_types import as_text
+from clusterd.tables.lines import Lines
 from clusterd.tables.rows import Decimal, Rows, Table, as_columns, column_names, name_key
+
+Content = TypeVar("Content")
+
+SENT_SUFFIX = ".sent"
+
+
+class Origin(TypedDict, total=False):
+    """The file that rows were read from. A dataset keeps it under `key` if it holds more than the typed rows do."""
+
+    lines: Lines
+    media_type: str
+    options: dict[str, Any]  # that it was read with
+    key: str
 
 
 class StoredRows(TypedDict):
@@ -34,21 +48,30 @@ class StoredRows(TypedDict):
     decimal: Decimal
     notices: list[Notice]
     checksums: NotRequired[dict[str, str]]  # by key; version 0.1.0 stored none
+    origins: NotRequired[dict[str, Origin]]  # by key; version 0.1.0 stored none
+
+
+def files_of(stored: StoredRows) -> list[str]:
+    """Returns the keys of the typed rows' files, and of the files that those were read from."""
+    return stored["keys"] + [origin["key"] for origin in stored.get("origins", {}).values() if "key" in origin]
 
 
 def checksum_for(stored: StoredRows, key: str) -> str | None:
+    """Returns the checksum of one of the rows' files, if one was recorded."""
     return stored.get("checksums", {}).get(key)
 
 
 def parts_of(stored: StoredRows) -> Iterator[StoredRows]:
-    """A record for each of the files."""
+    """Yields a record for each part."""
     for key, n in zip(stored["keys"], stored["sizes"], strict=True):
-        checksum = checksum_for(stored, key)
-        yield {**stored, "keys": [key], "sizes": [n], "checksums": {key: checksum} if checksum else {}}
+        origins = {key: stored["origins"][key]} if key in stored.get("origins", {}) else {}
+        part: StoredRows = {**stored, "keys": [key], "sizes": [n], "origins": origins}
+        part["checksums"] = {file: checksum for file in files_of(part) if (checksum := checksum_for(stored, file))}
+        yield part
 
 
 def record_of(rows: Rows) -> StoredRows:
-    """Of rows that are in no file yet."""
+    """Returns the record of rows that are in no file yet."""
     table = rows if isinstance(rows, Table) else None
     return StoredRows(
         keys=[],
@@ -76,6 +99,7 @@ def _write_table(file: BinaryIO, frame: pl.DataFrame) -> None:
 
 
 def write_draft(blobs: Blobs, rows: Rows) -> Path:
+    """Writes the rows to a file that is not in the store yet."""
     with blobs.draft("rows", ".table" if isinstance(rows, Table) else ".npy") as draft, draft.open("wb") as file:
         if isinstance(rows, Table):
             _write_table(file, rows.frame)
@@ -114,6 +138,7 @@ def _stack(frames: Sequence[pl.DataFrame], stored: StoredRows) -> pl.DataFrame:
 
 
 def stacked(parts: Sequence[Rows], stored: StoredRows) -> Rows:
+    """Returns the parts as one table or matrix."""
     if frames := [part.frame for part in parts if isinstance(part, Table)]:
         frame = frames[0] if len(frames) == 1 else _stack(frames, stored)
         return Table(frame, stored["decimal"], tuple(stored["notices"]))
@@ -127,13 +152,19 @@ def _read_table(path: Path, floats: np.memmap) -> Table:
     return Table(pl.DataFrame([pl.Series(c.name, next(mapped)) if c.dtype == pl.Null else c for c in frame]))
 
 
-def read_file(opened: AbstractContextManager[Path], key: str | None = None, checksum: str | None = None) -> Rows:
+def _read_rows(path: Path) -> Rows:
+    numbers = np.load(path, mmap_mode="r")
+    return _read_table(path, numbers) if path.suffix == ".table" else np.asarray(numbers)
+
+
+def read_checked(
+    opened: AbstractContextManager[Path], key: str | None, checksum: str | None, read: Callable[[Path], Content]
+) -> Content:
     """Reads a file, after checking it against its checksum if it has one. A draft has neither that nor a key."""
     try:
         with opened as path:
             if checksum is None or matches(path, checksum):
-                numbers = np.load(path, mmap_mode="r")
-                return _read_table(path, numbers) if path.suffix == ".table" else np.asarray(numbers)
+                return read(path)
     except (OSError, ValueError, EOFError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         if getattr(error, "errno", None) not in (None, errno.ENOENT):  # the machine's trouble, not the file's
             raise
@@ -141,3 +172,9 @@ def read_file(opened: AbstractContextManager[Path], key: str | None = None, chec
         raise InternalError("rows_damaged", "The server's copy of the rows is damaged or missing. Send them again.")
     detail = f"The stored rows in {key} are damaged or missing. Send them again, or restore that file from a backup."
     raise DamagedFileError("rows_damaged", detail, key)
+
+
+def read_file(opened: AbstractContextManager[Path], key: str | None = None, checksum: str | None = None) -> Rows:
+    """Reads a file of typed rows. One that a caller sent is only checked, and gives no rows."""
+    is_sent = key is not None and key.endswith(SENT_SUFFIX)
+    return read_checked(opened, key, checksum, (lambda _: np.empty(0)) if is_sent else _read_rows)

@@ -1,25 +1,30 @@
 """Fitting, and the models that it leaves."""
 
 import asyncio
+from contextlib import suppress
 from functools import partial
 from itertools import chain, islice
 from typing import Annotated, Literal, NotRequired
 
+import orjson
 from fastapi import APIRouter, Query, Request, Response
 from typing_extensions import TypedDict
 
 from clusterd.api.bodies import small_json
 from clusterd.api.openapi import ACCEPTED, FILES, takes_json, takes_rows
 from clusterd.api.problems import declared
-from clusterd.api.replies import Cursor, Limit, Page, file_reply, json_reply
+from clusterd.api.replies import Cursor, Limit, Page, file_reply, json_reply, read_once
 from clusterd.api.services import Owned, services_of, tenant_of
 from clusterd.api.waiting import run_job
+from clusterd.errors import ConflictError, InvalidInputError, NotFoundError
 from clusterd.operations.fit import FIT
-from clusterd.operations.labels import count_rows, label_frames, labels_page
+from clusterd.operations.labels import count_rows, label_frames, labels_file, labels_page
 from clusterd.operations.predict import json_labels
 from clusterd.operations.rename import renamed
-from clusterd.schemas.options import FitOptions, Renaming
+from clusterd.schemas.options import ROWS_NEED_A_FILE, FitOptions, Renaming
 from clusterd.schemas.replies import ModelDocument, ModelSummary, to_json
+from clusterd.storage.catalog import Catalog
+from clusterd.storage.row_source import RowSource
 from clusterd.tables.writers import FileFormat, as_file
 
 router = APIRouter(prefix="/models", tags=["models"])
@@ -84,20 +89,38 @@ def delete_model(model_id: str, request: Request, catalog: Owned) -> None:
     services_of(request).models.changed(catalog.delete_model(model_id))
 
 
+def _training_rows(catalog: Catalog, model_id: str) -> RowSource:
+    """Returns the dataset that a model was fitted to, which may have grown since."""
+    dataset_id = orjson.loads(catalog.model_document(model_id))["options"].get("dataset_id")
+    cause = "The model was fitted to rows in a request, which are not kept. To keep them, fit to a dataset"
+    if dataset_id:
+        with suppress(NotFoundError):
+            return RowSource(catalog.dataset_rows(dataset_id))
+        cause = f"The model's dataset {dataset_id} has been deleted"
+    raise ConflictError("no_dataset", f"{cause}. /predict with include=rows labels the rows that you send it.")
+
+
 @router.get("/{model_id}/labels", response_model=LabelsPage, responses=FILES | declared(404, 409))
 async def get_labels(
     model_id: str,
     request: Request,
+    catalog: Owned,
     file_format: Annotated[
         Literal["json"] | FileFormat,
         Query(alias="format", description="A file holds every row; npy, the labels alone."),
     ] = "json",
+    include: Annotated[
+        Literal["rows"] | None,
+        Query(description="The rows as they came, plus `cluster` and `name`. The model's dataset must still exist."),
+    ] = None,
     limit: Annotated[int, Query(ge=1, le=1_000_000)] = 10_000,
     cursor: Annotated[
         int, Query(ge=0, le=2**53, description="The `next` of the page before, which is a row's position.")
     ] = 0,
 ) -> Response:
-    """The training rows' clusters, and their distances to them."""
+    """Read the training rows' clusters, and their distances to them."""
+    if include and file_format in ("json", "npy"):
+        raise InvalidInputError("invalid_option", f"{ROWS_NEED_A_FILE}.", "format")
     services = services_of(request)
     head = await services.models.head(tenant_of(request), model_id)
     training_data, blobs = (await services.models.model(head)).require_training_data(), services.store.blobs
@@ -105,7 +128,14 @@ async def get_labels(
         return json_reply(
             await asyncio.to_thread(lambda: to_json(labels_page(head, training_data, blobs, cursor, limit)))
         )
+
+    name = f"{head.id}-labels"
+    if include or file_format == "xlsx":  # which would hold the GIL for long
+        dataset = await asyncio.to_thread(_training_rows, catalog, head.id) if include else None
+        draft = await services.in_process(partial(labels_file, head, dataset, file_format, blobs))
+        return file_reply(read_once(draft), name, file_format)
+
     n = count_rows(training_data)
     frames = label_frames(head, training_data, blobs, range(n))
     first = await asyncio.to_thread(list, islice(frames, 1))  # while a failure can still set the status
-    return file_reply(as_file(chain(first, frames), n, file_format), f"{head.id}-labels", file_format)
+    return file_reply(as_file(chain(first, frames), n, file_format), name, file_format)

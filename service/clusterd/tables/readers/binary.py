@@ -11,6 +11,7 @@ from numpy.lib import format as npy
 
 from clusterd.errors import InvalidInputError, TooLargeError, UnreadableError
 from clusterd.tables.columns import typed_table
+from clusterd.tables.originals import Original
 from clusterd.tables.readers.options import Hints, Upload
 from clusterd.tables.rows import ROW_NAMES, require_size
 
@@ -71,7 +72,9 @@ def _read_frame(name: str, scan: Callable[[], pl.LazyFrame], hints: Hints) -> Up
             "Send it with --data-binary or as a form's file, and cast such a column to numbers or text.",
         ) from None
     require_unpacked_within(frame, f"The {name} table", hints.max_bytes)
-    return Upload(typed_table(frame.rename({PANDAS_INDEX: ROW_NAMES}, strict=False).get_columns(), hints.decimal), {})
+    table = typed_table(frame.rename({PANDAS_INDEX: ROW_NAMES}, strict=False).get_columns(), hints.decimal)
+    is_unchanged = table.frame.schema == frame.schema and table.frame.equals(frame)
+    return Upload(table, {}, original=None if is_unchanged else lambda: Original.of_columns(frame))
 
 
 def read_parquet(content: bytes, hints: Hints) -> Upload:

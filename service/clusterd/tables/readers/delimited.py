@@ -7,12 +7,15 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 
+import numpy as np
 import polars as pl
 
+from clusterd.core.arrays import Indices
 from clusterd.errors import InvalidInputError, Notice, UnreadableError, notice, quoted
 from clusterd.tables.cells import is_number, looks_grouped, marks_shown
 from clusterd.tables.names import names_a_code
-from clusterd.tables.readers.grid import rows_of_grid
+from clusterd.tables.originals import Original
+from clusterd.tables.readers.grid import Grid, rows_of_grid
 from clusterd.tables.readers.layout import HEAD_ROWS, Layout, find_layout, padded
 from clusterd.tables.readers.options import Hints, Upload
 from clusterd.tables.readers.text import as_utf8
@@ -36,22 +39,22 @@ csv.field_size_limit(2**24)
 
 
 def _records(content: bytes, delimiter: str) -> Iterator[tuple[list[str], int]]:
-    """Each record's stripped cells, and the number of lines read so far."""
+    """Yields each record's cells, and the number of lines read so far."""
     reader = csv.reader(
         io.TextIOWrapper(io.BytesIO(content), "utf-8", newline=""), delimiter=delimiter, skipinitialspace=True
     )
     try:
         for cells in reader:
-            yield [cell.strip() for cell in cells], reader.line_num
+            yield cells, reader.line_num
     except csv.Error as error:
         raise UnreadableError("invalid_csv", f"Line {reader.line_num} is not CSV: {error}.") from None
 
 
 def _head(content: bytes, delimiter: str) -> list[tuple[list[str], int]]:
     head, cells = [], 0
-    for record in islice(_records(content, delimiter), HEAD_ROWS):
-        head.append(record)
-        cells += len(record[0])
+    for record, line in islice(_records(content, delimiter), HEAD_ROWS):
+        head.append(([cell.strip() for cell in record], line))
+        cells += len(record)
         if cells > HEAD_CELLS and len(head) > 8:
             break
     return head
@@ -83,7 +86,7 @@ def _delimiter_of(head: bytes) -> str:
 def _dialect(content: bytes, asked: str | None) -> tuple[bytes, str]:
     """The text, in a form that the parser takes, and its delimiter."""
     if hint := _EXCEL_HINT.match(content):
-        content, asked = content[hint.end() :], asked or hint[1].decode()
+        content, asked = b"\n" + content[hint.end() :], asked or hint[1].decode()
     if b"\n" not in content[: 2**20].rstrip():
         content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     delimiter = asked or _delimiter_of(content[:HEAD_BYTES])
@@ -133,7 +136,7 @@ def _parse_leniently(content: bytes, delimiter: str, skip_lines: int, width: int
     rows = []
     for cells, line in _records(content, delimiter):
         if line > skip_lines:
-            if any(cells[width:]):
+            if any(map(str.strip, cells[width:])):
                 raise InvalidInputError(
                     "ragged_rows",
                     f"Rows differ in length: line {line} has {len(cells)} fields, but the table has {width}. "
@@ -144,7 +147,7 @@ def _parse_leniently(content: bytes, delimiter: str, skip_lines: int, width: int
                 raise UnreadableError(
                     "invalid_csv", f"A quote that opens before line {line} is never closed. Close it, or double it."
                 )
-            rows.append(padded(cells, width))
+            rows.append([cell or None for cell in padded(cells, width)])
     return pl.DataFrame(rows, schema={f"column_{j}": pl.String for j in range(width)}, orient="row")
 
 
@@ -182,6 +185,15 @@ def _swallowed_rows(frame: pl.DataFrame, delimiter: str) -> Iterator[Notice]:
             yield notice("rows_joined", f"{message} If they are rows, remove or double the stray quotes.")
 
 
+def _lines(frame: pl.DataFrame, first: int, *, has_quotes: bool) -> Indices:
+    """Returns the line on which each row starts. A quoted cell may hold line breaks."""
+    lines = np.arange(first, first + frame.height)
+    for column in frame.select(pl.col(pl.String)) if has_quotes else []:
+        if column.str.contains("\n", literal=True).any():
+            lines[1:] += column.str.count_matches("\n", literal=True).fill_null(0).cum_sum().to_numpy()[:-1]
+    return lines
+
+
 def read_delimited(content: bytes, hints: Hints) -> Upload:
     content, delimiter = _dialect(as_utf8(content, hints.encoding), hints.delimiter)
     head = _head(content, delimiter)
@@ -199,7 +211,12 @@ def read_delimited(content: bytes, hints: Hints) -> Upload:
     types = [_plain_type(name, cells, dots_are_decimal) for name, cells in zip(names, columns, strict=True)]
     skip_lines = head[layout.first_row - 1][1] if layout.first_row else 0
     frame = _parse_somehow(content, delimiter, skip_lines, types, pl.Float64 if dots_are_decimal else pl.String)
-    if pl.String in frame.dtypes and b'"' in content:
+    if has_quotes := pl.String in frame.dtypes and b'"' in content:
         layout.notices.extend(_swallowed_rows(frame, delimiter))
     decimal = settled(hints.decimal, "unclear" if delimiter == ";" else None)
-    return Upload(rows_of_grid(frame, layout, decimal, marks if pl.Float64 in frame.dtypes else ()), {})
+
+    def as_they_came() -> Original:
+        return Original.of_columns(_parse_somehow(content, delimiter, skip_lines, [pl.String] * width, pl.String))
+
+    grid = Grid(frame, _lines(frame, skip_lines + 1, has_quotes=has_quotes), as_they_came)
+    return rows_of_grid(grid, layout, decimal, marks if pl.Float64 in frame.dtypes else ())

@@ -2,15 +2,22 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
+from clusterd.core.arrays import Indices
 from clusterd.errors import Notice, notice, quoted
 from clusterd.tables.cells import is_number, to_numbers
 from clusterd.tables.columns import typed_table
+from clusterd.tables.lines import citing_lines, lines_of
+from clusterd.tables.originals import Original, plain_numbers
 from clusterd.tables.readers.layout import Layout, padded
-from clusterd.tables.rows import Decimal, DecimalMark, Rows, Table, require_size
+from clusterd.tables.readers.options import Upload
+from clusterd.tables.rows import Decimal, DecimalMark, Table, matrix_names, require_size
 
 MOST_FOOTER_ROWS = 10
 # Fewer rows could add up to the next by chance.
@@ -43,7 +50,7 @@ def _is_blank(column: pl.Series) -> pl.Series:
     return column.str.strip_chars().fill_null("") == "" if column.dtype == pl.String else column.is_null()
 
 
-def _drop_non_data(frame: pl.DataFrame, notices: list[Notice]) -> pl.DataFrame:
+def _data_rows(frame: pl.DataFrame, notices: list[Notice]) -> Indices:
     blank = pl.repeat(value=True, n=frame.height, eager=True)
     for column in frame:
         blank &= _is_blank(column)
@@ -65,7 +72,7 @@ def _drop_non_data(frame: pl.DataFrame, notices: list[Notice]) -> pl.DataFrame:
     for kind, rows in dropped.items():
         message = f"Skipped {rows.sum()} {kind} row(s); the others are counted without them."
         notices.append(notice("rows_skipped", message))
-    return frame.filter(~pl.any_horizontal(dropped.values())) if dropped else frame
+    return np.flatnonzero(~np.logical_or.reduce([rows.to_numpy() for rows in unwanted.values()]))
 
 
 def _without_sums(table: Table) -> Table:
@@ -82,16 +89,47 @@ def _without_sums(table: Table) -> Table:
     return Table(frame.head(-1), table.decimal, (*table.notices, skipped))
 
 
-def rows_of_grid(frame: pl.DataFrame, layout: Layout, decimal: Decimal, shown: Iterable[DecimalMark] = ()) -> Rows:
-    """`frame` holds the cells from `layout.first_row` on. With a header it is a table, and else a matrix."""
+class Grid(NamedTuple):
+    """The cells of a file or a sheet, from its layout's `first_row` on."""
+
+    cells: pl.DataFrame
+    lines: Indices  # on which each row starts
+    as_they_came: Callable[[], Original]  # the same cells, with nothing parsed
+    in_sheet: bool = False
+
+
+def _original(grid: Grid, kept: Indices, headers: dict[str, str], table: Table) -> Original:
+    """Returns the kept rows of the columns that have `headers`. A text file's plain numbers are those of its table."""
+    whole = grid.as_they_came()
+    original = Original.of_columns(whole.frame[name][kept].alias(header) for name, header in headers.items())
+    values: dict[str, pl.Series | None] = {}
+    for source, text in zip(headers, original.frame, strict=True):
+        typed = table.frame.get_column(text.name, default=None)
+        if source in whole.values:
+            values[text.name] = whole.values[source][kept]
+        elif not grid.in_sheet and typed is not None and typed.dtype.is_numeric():
+            values[text.name] = plain_numbers(text, typed)
+    return replace(original, values={name: cells for name, cells in values.items() if cells is not None})
+
+
+def rows_of_grid(grid: Grid, layout: Layout, decimal: Decimal, shown: Iterable[DecimalMark] = ()) -> Upload:
+    """Reads a grid as a table if it has a header, and else as a matrix."""
     notices = list(layout.notices)
-    frame = _drop_non_data(frame, notices)
-    require_size(frame.height, frame.width)
+    kept = _data_rows(grid.cells, notices)
+    require_size(len(kept), grid.cells.width)
+    frame = grid.cells.head(len(kept)) if kept[-1] == len(kept) - 1 else grid.cells[kept]
     named = zip(frame, padded(layout.names or [], frame.width), strict=True)
-    columns = [column.alias(name) for column, name in named if name or not _is_blank(column).all()]
-    if layout.names is not None:
-        return _without_sums(typed_table(columns, decimal, shown, notices))
-    table = typed_table([column.alias(f"x{j}") for j, column in enumerate(columns)], decimal, shown)
-    remedy = "A file without a header is a matrix of numbers: correct the cell, or add a header row."
-    numbers = [to_numbers(c, table.decimal, remedy) if c.dtype == pl.String else c for c in table.frame]
-    return pl.DataFrame(numbers).cast(pl.Float64).to_numpy(order="c")
+    headers = {column.name: name for column, name in named if name or not _is_blank(column).all()}
+    if layout.names is None:
+        headers = dict(zip(headers, matrix_names(len(headers)), strict=True))
+
+    lines = lines_of(grid.lines[kept], in_sheet=grid.in_sheet)
+    with citing_lines([(len(kept), lines)]):
+        table = typed_table([frame[name].alias(header) for name, header in headers.items()], decimal, shown, notices)
+        if layout.names is not None:
+            table = _without_sums(table)
+            return Upload(table, {}, lines, lambda: _original(grid, kept[: len(table)], headers, table))
+        remedy = "A file without a header is a matrix of numbers: correct the cell, or add a header row."
+        numbers = [to_numbers(c, table.decimal, remedy) if c.dtype == pl.String else c for c in table.frame]
+    matrix = pl.DataFrame(numbers).cast(pl.Float64).to_numpy(order="c")
+    return Upload(matrix, {}, lines, lambda: _original(grid, kept, headers, table))

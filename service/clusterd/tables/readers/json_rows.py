@@ -3,7 +3,8 @@
 import json
 import re
 from codecs import BOM_UTF8
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -15,8 +16,10 @@ import simdjson
 from clusterd.core.arrays import MAX_VALUE, Floats
 from clusterd.errors import InvalidInputError, UnreadableError, quoted
 from clusterd.tables.columns import typed_table
+from clusterd.tables.lines import citing_lines, lines_of
+from clusterd.tables.originals import Original
 from clusterd.tables.readers.options import Hints, Upload
-from clusterd.tables.rows import ROW_NAMES, Rows, Table, as_table, bad_number, place, require_size, unique_names
+from clusterd.tables.rows import ROW_NAMES, bad_number, place, require_size
 
 BULK_BYTES = 4096
 _MATRIX_START = re.compile(rb'"data"\s*:\s*\[[\s\[]*[\d-]')
@@ -58,7 +61,7 @@ def _plain(value: object) -> object:
 
 
 def parse(content: bytes) -> Any:
-    """NaN, infinities and integers of any size get through, so that the cell that holds one can be named."""
+    """Parses JSON. NaN, infinities and integers of any size pass, so that a cell with one can be named."""
     try:
         may_be_bulk = len(content) > BULK_BYTES and _MATRIX_START.search(content)
         return (may_be_bulk and _in_bulk(content)) or pydantic_core.from_json(content, cache_strings="keys")
@@ -101,7 +104,9 @@ def _matrix(data: list[Any]) -> Floats:
     return numbers if flat else numbers.reshape(-1, width)
 
 
-def _column(name: str, cells: Sequence[Any]) -> pl.Series:
+def _column(name: str, cells: Sequence[Any] | Floats) -> pl.Series:
+    if isinstance(cells, np.ndarray):
+        return pl.Series(name, cells)
     kinds = set(map(type, cells)) - {type(None)}
     if kinds == {list} and _NUMBER_TYPES.issuperset(map(type, chain.from_iterable(filter(None, cells)))):
         return pl.Series(name, cells, pl.List(pl.Float64), strict=False)
@@ -150,15 +155,30 @@ def _by_column(columns: dict[str, Any]) -> dict[str, list[Any]]:
     return lists
 
 
-def _with_index(columns: list[pl.Series], index: object, hints: Hints) -> Table:
+def _original(columns: list[pl.Series], cells: Sequence[Sequence[Any]]) -> Original:
+    """Returns the columns with the booleans that they spell as text, and the numbers that stand among text."""
+    original, values = Original.of_columns(columns), {}
+    for column, its_cells in zip(original.frame, cells, strict=True):
+        kinds = set(map(type, its_cells)) - {type(None)}
+        if kinds == {bool}:
+            values[column.name] = pl.Series(its_cells, dtype=pl.Boolean)
+        elif column.dtype == pl.String and kinds - {str}:
+            numbers = [cell if type(cell) in (int, float) and abs(cell) < 10**15 else None for cell in its_cells]
+            values[column.name] = pl.Series(numbers, dtype=pl.Float64, strict=False)
+    return replace(original, values=values)
+
+
+def _table(named: Iterable[tuple[str, Sequence[Any]]], index: object, hints: Hints) -> Upload:
+    names, cells = map(list, zip(*named, strict=True))
     if index is not None:
-        if type(index) is not list or not columns or len(index) != len(columns[0]):
+        if type(index) is not list or len(index) != len(cells[0]):
             raise InvalidInputError("invalid_option", "index must be a list with one id for each row.")
-        columns.insert(0, _column(ROW_NAMES, index))
-    return typed_table(columns, hints.decimal)
+        names, cells = [ROW_NAMES, *names], [index, *cells]
+    columns = list(map(_column, names, cells))
+    return Upload(typed_table(columns, hints.decimal), {}, original=lambda: _original(columns, cells))
 
 
-def rows_of(data: object, names: object, index: object, hints: Hints) -> Rows:
+def _rows_of(data: object, names: object, index: object, hints: Hints) -> Upload:
     if not isinstance(data, list | dict | np.ndarray):
         raise InvalidInputError(
             "invalid_data", "data must be a list of rows, a list of records or an object of columns."
@@ -171,39 +191,47 @@ def rows_of(data: object, names: object, index: object, hints: Hints) -> Rows:
                 "columns names a matrix's columns, but this data has names. Use features to choose among them.",
             )
         by_name = _by_column(data) if isinstance(data, dict) else _by_record(list(data))
-        return _with_index([_column(*pair) for pair in by_name.items()], index, hints)
+        return _table(by_name.items(), index, hints)
     if names is None:
         if index is not None:
             raise InvalidInputError("invalid_option", "index goes with columns: a matrix without names has no row ids.")
-        return data if isinstance(data, np.ndarray) else _matrix(data)
+        return Upload(data if isinstance(data, np.ndarray) else _matrix(data), {})
     if type(names) is not list or not {str, int}.issuperset(map(type, names)):
         raise InvalidInputError("invalid_option", "columns must be a list of names.")
-    names = unique_names(map(str, names))
+
+    names = list(map(str, names))
     if isinstance(data, np.ndarray) and data.ndim == 2 and data.shape[1] == len(names):
-        return _with_index(as_table(data, names).frame.get_columns(), index, hints)
+        return _table(zip(names, data.T, strict=True), index, hints)._replace(original=None)
     rows = data.tolist() if isinstance(data, np.ndarray) else data
     if type(rows[0]) is not list:
         rows = [[cell] for cell in rows] if len(names) == 1 else [rows]
     _require_even(rows, len(names), "columns names")
-    return _with_index([_column(*pair) for pair in zip(names, zip(*rows, strict=True), strict=True)], index, hints)
+    return _table(zip(names, zip(*rows, strict=True), strict=True), index, hints)
 
 
 def read_json(content: bytes, hints: Hints) -> Upload:
+    """Reads rows, alone or under `data` beside the options."""
     document = parse(content.removeprefix(BOM_UTF8))
     options = document if isinstance(document, dict) else {"data": document}
     if (data := options.pop("data", None)) is None:
         return Upload(None, options)
     if options.get("decimal") in (".", ","):
         hints = hints.model_copy(update={"decimal": options["decimal"]})
-    return Upload(rows_of(data, options.pop("columns", None), options.pop("index", None), hints), options)
+    return _rows_of(data, options.pop("columns", None), options.pop("index", None), hints)._replace(options=options)
 
 
 def read_json_lines(content: bytes, hints: Hints) -> Upload:
-    records = []
+    """Reads a row from each line."""
+    records, numbers = [], []
     for number, line in enumerate(content.removeprefix(BOM_UTF8).splitlines(), start=1):
         try:
             if line.strip():
                 records.append(pydantic_core.from_json(line, cache_strings="keys"))
+                numbers.append(number)
         except ValueError as error:
             raise UnreadableError("invalid_json", f"Line {number} of the body is not valid JSON: {error}.") from None
-    return Upload(rows_of(records, None, None, hints), {})
+    require_size(len(records), 1)
+
+    lines = lines_of(np.array(numbers))
+    with citing_lines([(len(records), lines)]):
+        return _rows_of(records, None, None, hints)._replace(lines=lines)

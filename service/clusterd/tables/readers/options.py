@@ -1,11 +1,14 @@
 """What a reader is told, and what it finds."""
 
 import codecs
+from collections.abc import Callable
 from typing import Annotated, Any, NamedTuple
 
 from pydantic import AfterValidator, BaseModel, Field
 
 from clusterd.core.options import STRICT
+from clusterd.tables.lines import Lines
+from clusterd.tables.originals import Original
 from clusterd.tables.rows import DecimalMark, Rows
 
 
@@ -48,5 +51,9 @@ class Hints(FileOptions):
 
 
 class Upload(NamedTuple):
+    """What a reader found."""
+
     rows: Rows | None
     options: dict[str, Any]  # those that stood beside the rows in JSON
+    lines: Lines | None = None
+    original: Callable[[], Original] | None = None  # reads the rows as they came; None if `rows` are just that

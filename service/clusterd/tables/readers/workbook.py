@@ -1,19 +1,26 @@
 """Excel and OpenDocument workbooks."""
 
+import datetime
 import io
 import zipfile
 from functools import partial
 
 import fastexcel
+import numpy as np
 import polars as pl
 
 from clusterd.errors import InvalidInputError, UnreadableError, listed, notice, quoted
-from clusterd.tables.cells import is_number, looks_numeric
+from clusterd.tables.cells import holds_codes, is_number, looks_numeric
+from clusterd.tables.originals import Original, plain_numbers
 from clusterd.tables.readers.binary import require_unpacked_within, too_large
-from clusterd.tables.readers.grid import rows_of_grid
+from clusterd.tables.readers.grid import Grid, rows_of_grid
 from clusterd.tables.readers.layout import HEAD_ROWS, find_layout
 from clusterd.tables.readers.options import Hints, Upload
 from clusterd.tables.rows import name_key
+from clusterd.tables.writers import row_ids
+
+# The day on which a time of day stands, in a cell that has no date.
+NO_DAY = datetime.date(1899, 12, 31)
 
 
 def _head(book: fastexcel.ExcelReader, sheet: str) -> tuple[pl.DataFrame, int]:
@@ -57,6 +64,32 @@ def _body(book: fastexcel.ExcelReader, sheet: str, first_row: int) -> pl.DataFra
     return body
 
 
+def _as_shown(column: pl.Series) -> pl.Series:
+    """Returns whole numbers, days and times of day as such. A workbook holds them all as fractions."""
+    if column.dtype != pl.Datetime:
+        return row_ids(column)
+    if (column.dt.date() == NO_DAY).all():
+        return column.dt.time()
+    return column.dt.date() if (column.dt.time() == datetime.time()).all() else column
+
+
+def _as_they_came(book: fastexcel.ExcelReader, sheet: str, first_row: int, body: pl.DataFrame) -> Original:
+    """Returns the sheet's cells with the words, such as N/A, that loading takes for gaps among numbers or dates."""
+    texts = pl.DataFrame(book.load_sheet(sheet, header_row=None, skip_rows=first_row, dtypes="string"))
+    columns, values = [], {}
+    for column, text in zip(map(_as_shown, body), texts, strict=True):
+        if (column.is_null() & text.is_not_null()).any():
+            values[column.name] = column
+            column = column.cast(pl.String).fill_null(text)
+        elif column.dtype == pl.String and looks_numeric(column) and not holds_codes(column):
+            numbers = column.cast(pl.Float64, strict=False)
+            # With no word among them, the digits were typed as text.
+            if numbers.count() < column.count() and plain_numbers(column, numbers) is not None:
+                values[column.name] = numbers
+        columns.append(column)
+    return Original(pl.DataFrame(columns), body.columns, values)
+
+
 def _require_unpackable(content: bytes, max_bytes: int) -> None:
     if zipfile.is_zipfile(io.BytesIO(content)):
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
@@ -83,4 +116,7 @@ def read_workbook(content: bytes, hints: Hints) -> Upload:
     if hints.sheet is None and len(book.sheet_names) > 1:
         message = f"Read sheet {quoted(sheet)} of {listed(book.sheet_names)}. Set sheet to read another."
         layout.notices.append(notice("sheet_chosen", message))
-    return Upload(rows_of_grid(body, layout, hints.decimal), {})
+
+    lines = np.arange(body.height) + layout.first_row + 1
+    grid = Grid(body, lines, partial(_as_they_came, book, sheet, layout.first_row, body), in_sheet=True)
+    return rows_of_grid(grid, layout, hints.decimal)
