@@ -166,8 +166,8 @@ def test_printed_arrays_are_read_whole(server, spell, dtype):
 @pytest.mark.parametrize("cell", [str(np.linspace(0, 1, 1536)), repr(np.ones(1536)), "[0.1, 0.2, … 0.9]"])
 def test_abbreviated_arrays_are_refused(server, cell):
     frame = pl.DataFrame({"x": [1, 2, 3], "v": ["[0.1 0.2]", cell, cell]})
-    for rows in (csv(frame), frame.to_dicts()):
-        assert "row 1, column 'v'" in problem(server.send("/models", rows, k=1), 422, "abbreviated_list")
+    for rows, where in ((csv(frame), "line 3"), (frame.to_dicts(), "row 1")):
+        assert f"{where}, column 'v'" in problem(server.send("/models", rows, k=1), 422, "abbreviated_list")
 
 
 @pytest.mark.parametrize("name", ["x^2", "x\x01", "(µ/ý"])

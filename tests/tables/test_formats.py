@@ -190,9 +190,9 @@ def test_a_stray_word_among_numbers_is_named(server, row, form):
     ("content", "code", "words"),
     [
         (b"a,b\n1,2\n3,4,5\n6,7\n", "ragged_rows", "line 3"),
-        (b"1,2\n3,x\n5,6\n", "non_numeric_value", "row 1"),
-        (b'1,2\n3,x\n5,6\n"', "non_numeric_value", "row 1"),
-        (b"1,2\n3,\n5,6\n", "missing_value", "row 1, column 1"),
+        (b"1,2\n3,x\n5,6\n", "non_numeric_value", "line 2"),
+        (b'1,2\n3,x\n5,6\n"', "non_numeric_value", "line 2"),
+        (b"1,2\n3,\n5,6\n", "missing_value", "line 2, column 'x1'"),
         (b"a,b\n1,inf\n3,4\n", "non_finite_value", "row 0, column 'b'"),
         (b'a,b\n1,"x\n2,y\n3,z\n', "invalid_csv", "quote"),
     ],

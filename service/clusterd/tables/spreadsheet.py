@@ -7,6 +7,7 @@ from decimal import Decimal
 from itertools import chain
 from pathlib import Path
 from typing import Any
+from xml.sax.saxutils import escape
 
 from clusterd.errors import InvalidInputError, quoted
 
@@ -62,8 +63,8 @@ def write_workbook(path: Path, headers: list[str], rows: Iterable[Iterable[Any]]
         def write_text(row: int, column: int, text: str) -> None:
             if len(text) > MOST_CHARACTERS:
                 _require_within(len(text), MOST_CHARACTERS, "characters", f"A cell of {quoted(headers[column])}")
-            if text.startswith("<r>"):  # whole, the library would take it for its own markup
-                sheet.write_rich_string(row, column, "<", "r", text[2:])
+            if text.startswith("<r>"):  # the library would take it for markup, and write it unescaped
+                sheet.write_string(row, column, f'<r><t xml:space="preserve">{escape(text)}</t></r>')
             elif text:
                 sheet.write_string(row, column, text)
 
