@@ -31,6 +31,7 @@ MEANINGS = {
 BINARY = {"schema": {"type": "string", "format": "binary"}}
 ACCEPTED: dict[int | str, Schema] = {202: {"model": Job, "description": "Queued. Location names the job."}}
 FILES: dict[int | str, Schema] = {200: {"content": dict.fromkeys(MEDIA_TYPES.values(), BINARY)}}
+TABLE_FILES: dict[int | str, Schema] = {200: {"content": {MEDIA_TYPES["csv"]: BINARY, MEDIA_TYPES["parquet"]: BINARY}}}
 IMAGES: dict[int | str, Schema] = {200: {"content": dict.fromkeys(["image/svg+xml", "image/png"], BINARY)}}
 ROW_FILES = (
     "text/csv",
@@ -67,10 +68,12 @@ def _json_content(model: type[BaseModel], examples_of: type[BaseModel]) -> Schem
 
 
 def takes_json(model: type[BaseModel]) -> Schema:
+    """Describes a body that is JSON alone."""
     return {"requestBody": {"required": True, "content": _json_content(model, model)}}
 
 
 def exports(model: type[BaseModel]) -> dict[int | str, Schema]:
+    """Describes a reply that is this model as JSON, or a file."""
     return {
         200: {
             "content": _json_content(model, model)
@@ -80,7 +83,7 @@ def exports(model: type[BaseModel]) -> dict[int | str, Schema]:
 
 
 def takes_file(options: type[BaseModel], media_types: tuple[str, ...]) -> Schema:
-    """A file as the body with options in the query, or both in a form."""
+    """Describes a file as the body with options in the query, or both in a form."""
     fields = options.model_json_schema()["properties"]
     form = {"type": "object", "required": ["file"], "properties": {"file": BINARY["schema"], **fields}}
     return {
@@ -94,6 +97,7 @@ def takes_file(options: type[BaseModel], media_types: tuple[str, ...]) -> Schema
 
 
 def takes_rows(options: type[FileOptions], *, queued: bool = False) -> Schema:
+    """Describes rows in any of the ways that they may be sent. `queued` is for a route that runs a job."""
     request = create_model(
         options.__name__.replace("File", "Part").replace("Options", "Request"),
         __base__=options,
@@ -106,13 +110,25 @@ def takes_rows(options: type[FileOptions], *, queued: bool = False) -> Schema:
     )
     extra = takes_file(options, ROW_FILES)
     extra["requestBody"]["content"] = _json_content(request, options) | extra["requestBody"]["content"]
-    if queued:
-        extra["parameters"] += [
-            {"name": name, "in": "header", "description": text, "schema": {"type": "string"}}
-            for name, text in WAITING.items()
-        ]
-        extra["responses"] |= {status: {} for status in ("404", "409", "429")}
-    return extra
+    return _as_job(extra) if queued else extra
+
+
+def takes_job_options(options: type[BaseModel]) -> Schema:
+    """Describes a job that takes no rows, and whose options come as JSON, in the query or in a form."""
+    extra = takes_file(options, ())
+    form = {"schema": {"$ref": f"#/components/schemas/{options.__name__}"}}
+    extra["requestBody"] = {"content": _json_content(options, options) | {"multipart/form-data": form}}
+    return _as_job(extra)
+
+
+def _as_job(extra: Schema) -> Schema:
+    """Adds the headers and the errors that every job has."""
+    headers = [
+        {"name": name, "in": "header", "description": text, "schema": {"type": "string"}}
+        for name, text in WAITING.items()
+    ]
+    errors: Schema = {status: {} for status in ("404", "409", "429")}
+    return extra | {"parameters": extra["parameters"] + headers, "responses": extra["responses"] | errors}
 
 
 def _declare_errors(path: str, method: str, operation: Schema) -> None:
@@ -129,6 +145,7 @@ def _declare_errors(path: str, method: str, operation: Schema) -> None:
 
 
 def describe(app: FastAPI) -> Schema:
+    """Returns the whole OpenAPI description."""
     spec = get_openapi(title=app.title, version=app.version, description=app.description, routes=app.routes)
     schemas = spec["components"]["schemas"]
     for name, model in _bodies.items():

@@ -1,21 +1,50 @@
-"""Stores rows as a dataset, or as one more part of one."""
+"""Stores rows as a dataset or as one more part of one, and reads them back."""
+
+from collections.abc import Iterator
+
+import polars as pl
 
 from clusterd.core.run import Run
 from clusterd.errors import InvalidInputError, listed
+from clusterd.schemas.datasets import Dataset
 from clusterd.storage.blobs import Blobs
-from clusterd.storage.row_files import StoredRows
+from clusterd.storage.queries import Record
+from clusterd.storage.results import NewDataset
+from clusterd.storage.row_files import StoredRows, parts_of
 from clusterd.storage.row_source import RowSource
 from clusterd.tables.description import Column, describe
-from clusterd.tables.rows import name_key, settled
+from clusterd.tables.rows import as_table, name_key, settled
+
+
+def dataset_document(dataset: Record | NewDataset) -> Dataset:
+    """Returns the dataset as a caller sees it."""
+    rows: StoredRows = dataset.rows
+    return Dataset(
+        id=dataset.id,
+        name=dataset.name,
+        created_at=dataset.created_at,
+        n_rows=sum(rows["sizes"]),
+        n_parts=len(rows["keys"]),
+        columns=dataset.columns,
+        warnings=rows["notices"],
+    )
+
+
+def part_frames(stored: StoredRows, blobs: Blobs) -> Iterator[pl.DataFrame]:
+    """Reads one part at a time, with the dataset's names and order of columns. Each keeps its own types."""
+    for part in parts_of(stored):
+        columns = {name_key(column.name): column for column in as_table(RowSource(part).load(blobs)).frame}
+        yield pl.DataFrame({name: columns[name_key(name)] for name in stored["columns"]})
 
 
 def store_part(source: RowSource, blobs: Blobs, run: Run) -> tuple[StoredRows, list[Column]]:
+    """Writes the rows to a file. Returns its record, and the description of its columns."""
     columns = describe(source.load(blobs), run)
     return source.kept(blobs, durably=True), columns
 
 
 def joined(whole: StoredRows, part: StoredRows) -> StoredRows:
-    """The dataset with one more part, whose columns must be the same, in any order and case."""
+    """Returns the dataset with one more part, whose columns must be the same, in any order and case."""
     ours, theirs = ({name_key(name): name for name in rows["columns"]} for rows in (whole, part))
     if whole["named"] != part["named"]:
         kind, names = ("a table", "no column names") if whole["named"] else ("a matrix", "column names")

@@ -12,7 +12,7 @@ from clusterd.storage.blobs import Blobs
 from clusterd.storage.database import Database
 from clusterd.storage.ids import new_id, timestamp
 from clusterd.storage.queries import Page, Record, one, page
-from clusterd.storage.results import ModelHead, NewModel, Result
+from clusterd.storage.results import ModelHead, NewDataset, NewModel, Result
 from clusterd.storage.row_files import StoredRows
 from clusterd.storage.schema import aliases, datasets, jobs, models, selections
 
@@ -29,7 +29,7 @@ _DOCUMENT = sa.select(models.c.id, models.c.document).where(_IS_MODEL)
 
 
 def keys_of(table: sa.Table, record: Record) -> list[str]:
-    """The files that a row owns."""
+    """Returns the files that a row owns."""
     if table is models:
         return [record.artifact_key, *record.label_keys]
     owns_rows = table is datasets or (table is jobs and record.owns_rows and record.rows)
@@ -37,6 +37,12 @@ def keys_of(table: sa.Table, record: Record) -> list[str]:
 
 
 def insert_result(connection: sa.Connection, tenant: str, result: Result) -> None:
+    """Records what a job has made, in the table for its kind."""
+    if isinstance(result, NewDataset):
+        fields = {name: value for name, value in result._asdict().items() if name in datasets.c}
+        connection.execute(datasets.insert(), fields | {"tenant": tenant, "n_parts": len(result.rows["keys"])})
+        return
+
     values: dict[str, Any] = {"id": result.id, "tenant": tenant, "document": result.document}
     if isinstance(result, NewModel):
         values |= {
@@ -59,7 +65,7 @@ class Catalog:
     tenant: str
 
     def _model(self, connection: sa.Connection, query: sa.Executable, name: str) -> Record:
-        """`name` is an id or an alias."""
+        """Finds a model by its id or an alias."""
         return one(connection, query, "model", name, {"owner": self.tenant, "named": name})
 
     def _owns(self, table: sa.Table, key: str) -> sa.ColumnElement[bool]:
@@ -89,7 +95,7 @@ class Catalog:
             insert_result(connection, self.tenant, model)
 
     def rename_model(self, name: str, edit: Callable[[bytes], tuple[bytes, dict[str, Any], dict[int, str]]]) -> bytes:
-        """`edit` turns the document into a new one, with its summary and cluster names."""
+        """Renames a model. `edit` turns the document into a new one, with its summary and cluster names."""
         with self.database.writing() as connection:
             found = self._model(connection, _DOCUMENT.with_for_update(), name)
             document, summary, names = edit(bytes(found.document))
@@ -176,7 +182,7 @@ class Catalog:
             return connection.execute(insert.values(n_parts=1, rows=rows, columns=columns).returning(datasets)).one()
 
     def grow_dataset(self, key: str, grow: Callable[[Record], tuple[StoredRows, object]]) -> Record:
-        """`grow` gives the rows and columns that follow from the dataset as it stands; other parts wait."""
+        """Adds a part, while others wait. `grow` gives the rows and columns that follow from the dataset as it is."""
         with self.database.writing() as connection:
             locked = datasets.select().where(self._owns(datasets, key)).with_for_update()
             rows, columns = grow(one(connection, locked, "dataset", key))

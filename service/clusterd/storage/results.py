@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 from clusterd.core.arrays import Labels
 from clusterd.storage.artifacts import ArtifactRef
+from clusterd.storage.row_files import StoredRows
+from clusterd.tables.description import Column
 
 
 class ModelHead(NamedTuple):
@@ -30,4 +32,15 @@ class NewSelection(NamedTuple):
     document: bytes
 
 
-Result = NewModel | NewSelection
+class NewDataset(NamedTuple):
+    """A dataset of one part, which a job has made."""
+
+    id: str
+    name: str | None
+    created_at: str
+    rows: StoredRows
+    columns: list[Column]
+    document: bytes = b""  # for a caller who is waiting; the database keeps the fields
+
+
+Result = NewModel | NewSelection | NewDataset

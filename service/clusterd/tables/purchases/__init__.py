@@ -1,0 +1,1 @@
+"""Purchase logs: recognising one, and turning it into a row for each customer."""
