@@ -129,9 +129,12 @@ def test_a_statement_has_its_purchases_negative(server):
 def test_many_levels_make_few_columns(server, rng):
     log = random_log(rng).assign(aisle=[f"item {j}" for j in rng.zipf(1.3, 3000)])
     table, warnings = customers_of(server, log.to_csv(index=False).encode(), by="customer_id", shares="aisle")
-    assert (table.width, table.columns[2], table.columns[-1]) == (23, "share_item 1", "share_other")
+    assert (table.columns[2], table.columns[-1]) == ("share_item 1", "share_other")
+    assert 5 < table.width <= 23
+    assert min(table[:, 2:].mean().row(0)) >= 0.01
     np.testing.assert_allclose(table[:, 2:].sum_horizontal(), 1)
     assert f"{log['aisle'].nunique()} levels" in warnings["levels_joined"]
+    assert customers_of(server, LOG, by="customer", shares="invoice", max_levels=2)[0].width == 2 + 3
 
 
 def test_the_result_fits_as_it_is(server, rng):

@@ -21,6 +21,7 @@ from clusterd.storage.row_source import RowSource
 from clusterd.tables.days import DateOrder, settle_order
 from clusterd.tables.purchases.customers import customer_table
 from clusterd.tables.purchases.lines import LineReader, read_as_of
+from clusterd.tables.purchases.shares import MOST_LEVELS
 from clusterd.tables.purchases.totals import Totals, merged, totals_of
 from clusterd.tables.rows import Table, settled
 from clusterd.tables.times import OrderOf, written_days
@@ -70,7 +71,7 @@ def aggregate(options: AggregateOptions, stored: StoredRows, blobs: Blobs, run: 
 
     totals = merged(held)
     if options.shares:
-        n_columns = min(options.max_levels + 1, totals.levels["level"].n_unique())
+        n_columns = min((options.max_levels or MOST_LEVELS) + 1, totals.levels["level"].n_unique())
         run.require(MEMORY_FACTOR * 8 * n_columns * totals.customers.height)
     customers = customer_table(totals, reader, as_of)
     return replace(customers, notices=(*customers.notices, *stored["notices"]))

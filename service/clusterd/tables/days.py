@@ -40,7 +40,7 @@ def _fields(text: str, order: DateOrder) -> dict[str, str]:
     """Returns the digits of the year, the month and the day, as "y", "m" and "d", or nothing if one is missing."""
     numbers = re.findall(r"[0-9]+", text)
     starts_with_year = bool(numbers) and len(numbers[0]) == 4
-    roles = "ymd" if starts_with_year else order
+    roles: str = "ymd" if starts_with_year else order
 
     if names := list(_MONTH.finditer(text)):
         roles = roles.replace("m", "") + "m"

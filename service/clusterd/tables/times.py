@@ -96,8 +96,8 @@ def _ticks_of_day(clocks: pl.Series) -> pl.Series:
         return pl.col(name).str.replace(",", ".").cast(pl.Float64).fill_null(0)
 
     half = pl.col("half")
-    hour = pl.when(half.is_null() | (number("hour") > 12)).then(number("hour"))
-    hour = hour.otherwise(number("hour") % 12 + 12 * (half == "p"))
+    is_24_hour = half.is_null() | (number("hour") > 12)
+    hour = pl.when(is_24_hour).then(number("hour")).otherwise(number("hour") % 12 + 12 * (half == "p"))
     offset = (number("zone_hour") + number("zone_minute") / 60) * pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
     ahead = offset + pl.col("zone").replace_strict(ZONES, default=0)
 

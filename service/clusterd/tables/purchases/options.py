@@ -25,7 +25,9 @@ class LogOptions(BaseModel):
         None, description="The column of orders, which `frequency` counts. Unset: it counts rows."
     )
     shares: str | None = Field(None, description="A category. Each level's share of the amount becomes a column.")
-    max_levels: int = Field(20, ge=1, le=1000, description="Further levels of `shares` are joined as `share_other`.")
+    max_levels: int | None = Field(
+        None, ge=1, le=1000, description="Further levels of `shares` are joined as `share_other`. Unset: at most 20."
+    )
     as_of: str | None = Field(
         None,
         max_length=100,

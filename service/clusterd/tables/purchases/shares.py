@@ -13,6 +13,9 @@ OTHER = "other"
 # Sums are rounded here, so that a purchase and its return leave exactly nothing.
 DECIMALS = 9
 MOST_NAME_CHARACTERS = 60
+FEWEST_LEVELS, MOST_LEVELS = 3, 20
+# A column for a rarer level is 0 in nearly every row, and once scaled it would give its few rows a cluster.
+RARE_SHARE = 0.01
 
 
 def _shares(levels: pl.DataFrame) -> pl.DataFrame:
@@ -24,6 +27,13 @@ def _shares(levels: pl.DataFrame) -> pl.DataFrame:
     amount, lines = pl.col("amount"), pl.col("lines")
     share = (amount / amount.sum().over("id")).fill_nan(lines / lines.sum().over("id"))
     return net.select("id", "key", share=share).collect()
+
+
+def _levels_to_keep(mean_shares: pl.Series) -> int:
+    """Returns how many levels get a column: all if they are few, and else those that are not rare."""
+    if len(mean_shares) <= MOST_LEVELS:
+        return len(mean_shares)
+    return min(max(int((mean_shares >= RARE_SHARE).sum()), FEWEST_LEVELS), MOST_LEVELS)
 
 
 def _spellings(levels: pl.DataFrame, keys: list[str]) -> dict[str, str]:
@@ -44,8 +54,9 @@ def share_columns(levels: pl.DataFrame, ids: pl.Series, options: LogOptions) -> 
     ranking = ranking.sort("share", "key", descending=[True, False])
 
     keys, notices = ranking["key"].to_list(), []
-    if len(keys) > options.max_levels:
-        keys = [*[key for key in keys if key != OTHER][: options.max_levels], OTHER]
+    n_kept = options.max_levels or _levels_to_keep(ranking["share"])
+    if len(keys) > n_kept:
+        keys = [*[key for key in keys if key != OTHER][:n_kept], OTHER]
         joined = ranking.filter(~pl.col("key").is_in(keys[:-1]))["share"]
         message = (
             f"{quoted(options.shares)} has {ranking.height:,} levels. The {len(keys) - 1} leading ones have a column "

@@ -44,7 +44,8 @@ def totals_of(lines: pl.DataFrame, options: LogOptions, as_of: datetime | None) 
     orders, levels = pl.collect_all([by_order, by_level])
 
     orders = orders.with_columns(
-        id=map_distinct(orders["id"], id_text), order=id_text(orders["order"]) if options.order else pl.lit(None, str)
+        id=map_distinct(orders["id"], id_text),
+        order=id_text(orders["order"]) if options.order else pl.lit(None, pl.String),
     )
     levels = levels.with_columns(id=map_distinct(levels["id"], id_text), level=as_text(levels["level"]))
     return Totals(
