@@ -3,7 +3,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from tests.harness import ASYNC, ok, problem
+from tests.harness import ASYNC, Server, ok, problem
 
 LOG = b"""invoice,customer,day,qty,price,aisle
 A1,17850.0,2024-01-01 09:00,2,10,Toys
@@ -186,3 +186,13 @@ def test_rows_come_back_from_all_parts_and_text_stays_text(server):
     assert server.get(f"/datasets/{dataset['id']}/rows").text == "name,n\n'=1+1,1\nb,2\nc,2.5\n"
     assert rows(server, {"id": server.upload([[1, 2], [3, 4]])}).to_dicts() == [{"x0": 1, "x1": 2}, {"x0": 3, "x1": 4}]
     problem(server.get(f"/datasets/{dataset['id']}/rows?format=npy"), 422)
+
+
+def test_a_log_and_its_customers_belong_to_one_tenant(tmp_path):
+    other = {"Authorization": "Bearer other-secret"}
+    with Server(tmp_path, "acme-secret", api_keys="acme:acme-secret, other:other-secret") as server:
+        log = server.upload(LOG)
+        result = ok(aggregate(server, log, **OPTIONS), 201)
+        problem(aggregate(server, log, other, **OPTIONS), 404)
+        problem(server.get(f"/datasets/{result['id']}/rows", headers=other), 404)
+        assert rows(server, result).rows() == CUSTOMERS

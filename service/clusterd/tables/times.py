@@ -1,6 +1,7 @@
 """Moments as people and programs write them. One with a zone becomes UTC, and one without is taken as it stands."""
 
 from collections.abc import Callable
+from typing import cast
 
 import polars as pl
 
@@ -122,7 +123,10 @@ def _from_words(text: pl.Series, order_of: OrderOf) -> pl.Series:
 
 
 def map_distinct(column: pl.Series, function: Callable[[pl.Series], pl.Series]) -> pl.Series:
-    """Applies a function of cells to each distinct cell once. Missing cells stay missing."""
+    """Applies a function of cells to each distinct cell once, where cells repeat. Missing cells stay missing."""
+    if not column.has_nulls() and 2 * cast("int", column.approx_n_unique()) > len(column):
+        return function(column)
+
     distinct = column.unique().drop_nulls()
     results = function(distinct)
     if distinct.is_empty():

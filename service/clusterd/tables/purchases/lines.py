@@ -19,9 +19,12 @@ from clusterd.tables.times import TIME, OrderOf, map_distinct, read_times
 def id_text(ids: pl.Series) -> pl.Series:
     """Returns ids as text that is the same for 17850, 17850.0 and "17850.00", and null for "n/a" and the like."""
     if ids.dtype == pl.String:
-        return without(ids, NO_NUMBER).str.replace(r"^(-?[0-9]+)\.0+$", "$1")
+        return map_distinct(ids, lambda text: without(text, NO_NUMBER).str.replace(r"^(-?[0-9]+)\.0+$", "$1"))
+
     whole = ids.cast(pl.Int64, strict=False)
-    return whole.cast(pl.String).zip_with((whole == ids).fill_null(value=False), ids.cast(pl.String))
+    is_whole = whole.eq_missing(ids)
+    text = whole.cast(pl.String)
+    return text if is_whole.all() else text.zip_with(is_whole, ids.cast(pl.String))
 
 
 def read_as_of(options: LogOptions) -> datetime | None:

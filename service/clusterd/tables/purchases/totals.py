@@ -8,7 +8,6 @@ import polars as pl
 from clusterd.tables.column_types import as_text
 from clusterd.tables.purchases.lines import id_text
 from clusterd.tables.purchases.options import LogOptions
-from clusterd.tables.times import map_distinct
 
 # Every sum is kept apart by the sign of its lines' amounts, since only the whole log tells which sign a purchase has.
 # The sign is null for a line without an amount.
@@ -44,10 +43,10 @@ def totals_of(lines: pl.DataFrame, options: LogOptions, as_of: datetime | None) 
     orders, levels = pl.collect_all([by_order, by_level])
 
     orders = orders.with_columns(
-        id=map_distinct(orders["id"], id_text),
+        id=id_text(orders["id"]),
         order=id_text(orders["order"]) if options.order else pl.lit(None, pl.String),
     )
-    levels = levels.with_columns(id=map_distinct(levels["id"], id_text), level=as_text(levels["level"]))
+    levels = levels.with_columns(id=id_text(levels["id"]), level=as_text(levels["level"]))
     return Totals(
         customers=_by_customer(orders.with_columns(without_order=pl.col("lines") * pl.col("order").is_null())),
         orders=orders.select(*KEYS, "order").drop_nulls(["id", "order"]),
