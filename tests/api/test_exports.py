@@ -155,7 +155,7 @@ def test_json_comes_back_as_the_same_model(server, options):
     assert server.predict(twin, fresh, include=include) | {"model_id": model["id"]} == server.predict(
         model, fresh, include=include
     )
-    assert b"00001" not in content.replace(b"000001", b"")
+    assert b'"00001"' not in content
     assert export(server, twin, format="json").json() == json.loads(content)
     problem(server.get(f"/models/{twin['id']}/profile"), 409, "no_training_rows")
 

@@ -96,10 +96,10 @@ def test_a_rare_level_or_flag_cannot_capture_a_cluster(server):
     assert same_partition(model["labels"], classes)
 
 
-@pytest.mark.parametrize("levels", [2, 5, 30])
-def test_a_category_weighs_as_much_as_a_number(server, levels):
+@pytest.mark.parametrize(("levels", "variance"), [(2, 0.5), (5, 1), (30, 1)])
+def test_a_category_weighs_as_much_as_a_number_and_one_of_two_levels_half(server, levels, variance):
     model = server.fit({"kind": [f"level {i % levels}" for i in range(300)], "x": np.sin(np.arange(300)).tolist()}, k=1)
-    assert model["inertia"] == pytest.approx(2 * 300)
+    assert model["inertia"] == pytest.approx((1 + variance) * 300)
 
 
 def test_logs_take_zero_and_negatives_and_feature_weights_scale_squares(server):
@@ -124,7 +124,7 @@ def test_weight_and_truth_columns_are_not_features(server):
 
 def test_extreme_rows_and_a_dominant_column_are_named(server):
     frame = FRAME.with_columns(income=FRAME["income"].scatter([7, 9], [5e6, 6e6]))
-    (warning,) = server.fit(csv(frame), k=4)["warnings"]
+    (warning,) = server.fit(csv(frame), k=4, skew="none")["warnings"]
     assert warning["code"] == "outlier_cluster"
     assert all(words in warning["message"] for words in ("'00008', '00010'", "'income'", "trim"))
     (warning,) = server.fit(csv(FRAME), k=3, scale="none")["warnings"]

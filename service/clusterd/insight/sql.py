@@ -4,6 +4,7 @@ For each row, nested selects make keys of the features' cells (k0, k1...), read 
 encode those (e0...), and scale them (p0...). The nearest centre is then the first of a sorted list.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -220,11 +221,16 @@ class _Writer:
         """From the encoded columns, which are named e0, e1 and so on."""
         if self.model.predictor.metric == "haversine":
             return ["cos(radians(e0)) * cos(radians(e1))", "cos(radians(e0)) * sin(radians(e1))", "sin(radians(e0))"]
-        columns, number = [], self.database.number
-        for j, (logged, offset, factor) in enumerate(zip(*self.model.preprocessor.scaling, strict=True)):
-            value = f"sign(e{j}) * ln(1 + abs(e{j}))" if logged else f"e{j}"
-            columns.append(f"({value} - {number(offset)}) * {number(factor / self.model.predictor.unit)}")
-        return columns
+        return [self._scaled(j) for j in range(len(self.model.preprocessor.scaling.factors))]
+
+    def _scaled(self, j: int) -> str:
+        scaling, number, value = self.model.preprocessor.scaling, self.number, f"e{j}"
+        for beyond, limit in (("<", scaling.lows[j]), (">", scaling.highs[j])):
+            if not math.isnan(limit):
+                value = f"CASE WHEN e{j} {beyond} {number(limit)} THEN {number(limit)} ELSE {value} END"
+        if knee := scaling.knees[j]:
+            value = f"sign({value}) * ln(1 + abs({value}) / {number(knee)})"
+        return f"({value} - {number(scaling.offsets[j])}) * {number(scaling.factors[j] / self.model.predictor.unit)}"
 
 
 def to_sql(model: Model, dialect: Dialect, table: str) -> str:

@@ -47,9 +47,17 @@ class PortableScaling(Strict):
     factors: list[Positive]
 
 
+class PortableCompressedScaling(Strict):
+    lows: list[Number | None]
+    highs: list[Number | None]
+    knees: list[Annotated[Number, Field(ge=0)]]
+    offsets: list[Number]
+    factors: list[Positive]
+
+
 class PortablePreprocessor(Strict):
     features: PortableFeatures
-    scaling: PortableScaling
+    scaling: PortableScaling | PortableCompressedScaling
     named: bool
     n_columns: Annotated[int, Field(ge=1, le=MAX_COLUMNS)]
     precision: Literal["float32", "float64"]

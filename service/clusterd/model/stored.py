@@ -5,6 +5,7 @@ VERSION, a step in UPGRADES, and a folder in tests/stored from the release befor
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -97,11 +98,27 @@ def read_features(stored: Stored) -> list[Encoder]:
     return features
 
 
+def _write_scaling(scaling: Scaling) -> Stored:
+    """`logged` is there only if it tells all, so that a program which knows nothing else fails and does not err."""
+    linear = {"offsets": scaling.offsets, "factors": scaling.factors}
+    if len(scaling.limited) or (scaling.knees[scaling.logged] != 1).any():
+        return {"lows": scaling.lows, "highs": scaling.highs, "knees": scaling.knees, **linear}
+    return {"logged": scaling.knees > 0, **linear}
+
+
+def _read_scaling(stored: Stored) -> Scaling:
+    offsets, factors = _doubles(stored["offsets"]), _doubles(stored["factors"])
+    if "logged" in stored:
+        return replace(
+            Scaling.identity(len(factors)), knees=_doubles(stored["logged"]), offsets=offsets, factors=factors
+        )
+    return Scaling(_doubles(stored["lows"]), _doubles(stored["highs"]), _doubles(stored["knees"]), offsets, factors)
+
+
 def _write_preprocessor(preprocessor: Preprocessor) -> Stored:
-    scaling = preprocessor.scaling
     return {
         "features": _write_features(preprocessor.features),
-        "scaling": {"logged": scaling.logged, "offsets": scaling.offsets, "factors": scaling.factors},
+        "scaling": _write_scaling(preprocessor.scaling),
         "named": preprocessor.named,
         "n_columns": preprocessor.n_columns,
         "precision": preprocessor.precision,
@@ -114,14 +131,9 @@ def _write_preprocessor(preprocessor: Preprocessor) -> Stored:
 
 
 def _read_preprocessor(stored: Stored) -> Preprocessor:
-    scaling = stored["scaling"]
     return Preprocessor(
         features=read_features(stored["features"]),
-        scaling=Scaling(
-            logged=np.array(scaling["logged"], bool),
-            offsets=_doubles(scaling["offsets"]),
-            factors=_doubles(scaling["factors"]),
-        ),
+        scaling=_read_scaling(stored["scaling"]),
         named=stored["named"],
         n_columns=stored["n_columns"],
         precision=stored["precision"],

@@ -120,6 +120,7 @@ def resolved_options(options: ClusteringOptions, data: PreparedData, **choices: 
     """Returns each option that applies, as it was given or chosen."""
     preprocessor = data.preprocessor
     chosen = {"scale": data.scale, "missing": preprocessor.missing, "id_column": preprocessor.id_column} | choices
+    chosen |= {"skew": options.skew_for(named=preprocessor.named), "skew_columns": data.skew_columns}
     return {
         name: chosen.get(name, value)
         for name, value in options

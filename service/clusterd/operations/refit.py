@@ -26,6 +26,8 @@ def _settings_of(previous: ModelDocument) -> dict[str, Any]:
     given = previous.get("options_given", set(options) - ({"k"} if "k_selection" in previous else set()))
     left_open = {name for name in options if FitOptions.model_fields[name].default in (None, "auto")} - set(given)
     settings = {name: value for name, value in options.items() if name not in left_open | NOT_INHERITED}
+    # The same columns are compressed, so that the models compare. A model from before `skew` compressed none.
+    settings |= {"skew_columns": options.get("skew_columns")} if "skew" in options else {"skew": "none"}
     if isinstance(weights := settings.get("feature_weights"), list):
         settings["feature_weights"] = dict(zip(previous["features"], weights, strict=False))
     return {name: settings[name] for name in FIRST if name in settings} | settings | {"name": previous["name"]}
@@ -42,6 +44,8 @@ def _within(settings: dict[str, Any], columns: Sequence[str], features: Sequence
             name: weight for name, weight in settings.get("feature_weights", {}).items() if name_key(name) in usable
         },
     }
+    if skewed := kept.get("skew_columns"):
+        kept["skew_columns"] = [name for name in skewed if name_key(name) in usable]
     for option in ("id_column", "truth_column"):
         if name_key(kept.get(option) or "") not in present - named:
             kept.pop(option, None)
@@ -61,6 +65,8 @@ def inherit_options(request: FitOptions, previous: ModelDocument, columns: Seque
     per_row = {name: given[name] for name in AS_LONG_AS_THE_ROWS if given.get(name)}
     options: dict[str, Any] = given | {name: [] for name in per_row}  # since they are checked many times over
     settings = _within(_settings_of(previous), columns, request.features)
+    if not set(map(name_key, request.features or ())) <= set(map(name_key, previous["features"])):
+        settings.pop("skew_columns", None)  # the model never judged the new ones
     if "algorithm" not in options:
         options = {"algorithm": previous["algorithm"], "metric": settings.get("metric", "euclidean")} | options
     if options.get("k") == "auto" and isinstance(settings.get("init"), list):
@@ -83,8 +89,8 @@ def option_changes(previous: ModelDocument, refit: ModelDocument) -> dict[str, O
     """Returns the options that differ, as resolved. `features` are those that were used, named or not."""
 
     def resolved(model: ModelDocument) -> dict[str, Any]:
-        # A model does not list the options that came after it, and was fitted as at their defaults.
-        defaults: dict[str, Any] = {"exclude": []} | ({"k_min": 2} if "k" in model["options"] else {})
+        # A model does not list the options that came after it, and was fitted as these values would have it.
+        defaults: dict[str, Any] = {"exclude": [], "skew": "none"} | ({"k_min": 2} if "k" in model["options"] else {})
         return (
             defaults
             | model["options"]

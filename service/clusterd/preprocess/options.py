@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from clusterd.core.metrics.distances import SPHERICAL
 from clusterd.core.options import DistanceOptions, Number
@@ -18,6 +18,7 @@ from clusterd.tables.rows import name_key
 ROLES = {"id_column": "identifier", "weight_column": "weights", "truth_column": "truth"}
 
 
+Skew = Literal["auto", "none"]
 Weight = Annotated[float, Field(gt=0, le=1e12)]
 
 
@@ -31,6 +32,13 @@ class PreprocessOptions(DistanceOptions, FileOptions):
     exclude: list[str] = Field([], description="Columns that are not features. The profile still describes them.")
     id_column: str | None = None
     log_columns: list[str] = Field([], description="Replaced by sign(x) log(1 + |x|) before scaling.")
+    skew: Skew = Field(
+        "auto",
+        description="auto compresses the heavy tails and stray values of a table's number columns; none leaves them.",
+    )
+    skew_columns: list[str] | None = Field(
+        None, description="The columns whose logarithm skew takes; else chosen from their values."
+    )
     feature_weights: dict[str, Weight] | list[Weight] = Field(
         {}, description="Each multiplies a feature's squared distance."
     )
@@ -44,6 +52,12 @@ class PreprocessOptions(DistanceOptions, FileOptions):
         None, description="Each row's known class; adds `evaluation`."
     )
     truth_column: str | None = None
+
+    @model_validator(mode="after")
+    def _check_skew(self) -> Self:
+        if self.skew == "none" and self.skew_columns:
+            raise ValueError("skew_columns does not apply with skew none. Remove one of them")
+        return self
 
     def resolved(self, columns: Sequence[str]) -> Self:
         """With columns named as the rows name them; an error if one is absent or has two roles."""
@@ -69,9 +83,9 @@ class PreprocessOptions(DistanceOptions, FileOptions):
         if isinstance(weighed, Mapping):
             weighed = {find_column(name, columns, "feature_weights"): weight for name, weight in weighed.items()}
         logs = [find_column(name, columns, "log_columns") for name in self.log_columns]
-        return self.model_copy(
-            update={"features": features, "exclude": exclude, "log_columns": logs, "feature_weights": weighed, **single}
-        )
+        skewed = self.skew_columns and [find_column(name, columns, "skew_columns") for name in self.skew_columns]
+        lists = {"features": features, "exclude": exclude, "log_columns": logs, "skew_columns": skewed}
+        return self.model_copy(update={"feature_weights": weighed, **lists, **single})
 
     @property
     def roles(self) -> dict[str, str]:
@@ -86,12 +100,18 @@ class PreprocessOptions(DistanceOptions, FileOptions):
         )
         return list(map(name_key, spelled))
 
+    def skew_for(self, *, named: bool) -> Skew:
+        """Returns what is done to heavy tails: nothing in a matrix, or where distances are in the caller's units."""
+        return self.skew if named and self.scale_for(named=named) != "none" else "none"
+
     def scale_for(self, *, named: bool) -> Scale:
+        """Returns how the columns of a table, or else of a matrix, are scaled."""
         if self.scale != "auto":
             return self.scale
         return "standard" if named and self.metric not in SPHERICAL and self.eps is None else "none"
 
     def missing_for(self, *, named: bool) -> Missing:
+        """Returns what is done to the missing cells of a table, or else of a matrix."""
         if self.missing:
             return self.missing
         if not (named or self.missing_values):

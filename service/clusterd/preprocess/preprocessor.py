@@ -68,7 +68,8 @@ class Preprocessor:
 
     @property
     def is_linear(self) -> bool:
-        return not self.scaling.logged.any() and self.metric not in SPHERICAL
+        """Whether the mean of prepared rows is their mean, prepared."""
+        return self.scaling.is_linear and self.metric not in SPHERICAL
 
     def count_rows(self, rows: Rows) -> int:
         """Returns the number of rows. A flat list is one row, unless the model has a single feature."""

@@ -1,6 +1,6 @@
 """Learns a preparation from training rows, and applies it to them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,15 +11,15 @@ from clusterd.core.arrays import Doubles, Floats, Indices, Mask, Points
 from clusterd.core.metrics.distances import SPHERICAL
 from clusterd.core.run import Run
 from clusterd.core.selection.measured import Measured
-from clusterd.errors import InvalidInputError, Notice, notice, quoted
-from clusterd.preprocess.encoders.base import Encoder
+from clusterd.errors import InvalidInputError, Notice, listed, notice, quoted
+from clusterd.preprocess.balancing import MomentsOf, learn_scaling
 from clusterd.preprocess.encoders.number import NumberEncoder, is_two_valued, read_numbers
 from clusterd.preprocess.encoding import Encoded, Missing, encode
 from clusterd.preprocess.excluded import ExcludedColumns, encode_excluded
 from clusterd.preprocess.features import ColumnRoles, Ignored, choose_features
 from clusterd.preprocess.options import PreprocessOptions
 from clusterd.preprocess.preprocessor import Preprocessor
-from clusterd.preprocess.scaling import Moments, Scale, Scaling, column_moments, fit_scaling
+from clusterd.preprocess.scaling import Scale, Scaling
 from clusterd.tables.rows import (
     Rows,
     Table,
@@ -34,8 +34,6 @@ from clusterd.tables.rows import (
 )
 from clusterd.tables.writers import row_ids
 
-MomentsOf = Callable[[Preprocessor], Moments]
-
 # Unscaled, a column with this share of the variance decides the clusters alone.
 DOMINANT_SHARE = 0.95
 PROBE_CELLS = 40_000
@@ -44,6 +42,7 @@ PROBE_CELLS = 40_000
 class PreparedData(NamedTuple):
     preprocessor: Preprocessor
     scale: Scale
+    skew_columns: list[str] | None  # those whose logarithm `skew` took; None if it left the rows alone
     points: Points
     kept: Indices | None  # the rows that `points` holds, if some were dropped
     ids: pl.Series | None  # of all rows
@@ -108,49 +107,6 @@ def _truth(rows: Rows, options: PreprocessOptions) -> pl.Series | None:
     return None if options.truth is None else pl.Series(options.truth, strict=False)
 
 
-def _feature_weights(features: Sequence[Encoder], options: PreprocessOptions) -> Doubles:
-    """A weight multiplies a feature's part of the squared distance."""
-    names = [feature.name for feature in features]
-    asked = options.feature_weights
-    if not isinstance(asked, Mapping):
-        if len(asked) != len(names):
-            raise InvalidInputError(
-                "invalid_option",
-                f"feature_weights has {len(asked)} values for {len(names)} features. "
-                "Give one each, or give them by name.",
-                "feature_weights",
-            )
-        asked = dict(zip(names, asked, strict=True))
-    if unused := [name for name in asked if name not in names]:
-        raise InvalidInputError(
-            "invalid_option",
-            f"feature_weights names {quoted(unused[0])}, which is not a feature. Add it to features.",
-            "feature_weights",
-        )
-    return np.repeat(np.sqrt([asked.get(name, 1.0) for name in names]), [feature.width for feature in features])
-
-
-def _logged(features: Sequence[Encoder], options: PreprocessOptions) -> Mask:
-    numbers = {feature.name for feature in features if feature.reads_numbers}
-    if unusable := [name for name in options.log_columns if name not in numbers]:
-        raise InvalidInputError(
-            "invalid_option", f"log_columns names {quoted(unusable[0])}, which is not a number feature.", "log_columns"
-        )
-    return np.repeat(
-        [feature.name in options.log_columns for feature in features], [feature.width for feature in features]
-    )
-
-
-def _balance(preprocessor: Preprocessor, points: Points, moments: Moments, scale: Scale) -> None:
-    """Lets each encoder correct the scaling of its own columns."""
-    _, offsets, factors = preprocessor.scaling
-    for feature, span in zip(preprocessor.features, preprocessor.spans, strict=True):
-        own = Moments._make(moment[span] for moment in moments)
-        feature.balance(
-            points.rows[:, span], own, offsets[span], factors[span], by_spread=scale in ("standard", "robust")
-        )
-
-
 def _dominance(preprocessor: Preprocessor, points: Points) -> list[Notice]:
     probe = points.rows[:: points.n // max(100, PROBE_CELLS // points.d) + 1].astype(np.float64)
     probe -= probe.mean(axis=0)
@@ -164,6 +120,25 @@ def _dominance(preprocessor: Preprocessor, points: Points) -> list[Notice]:
         "If they should, set scale to standard."
     )
     return [notice("dominant_column", message, "scale")]
+
+
+def _stray_notices(
+    preprocessor: Preprocessor, encoded: Floats, kept: Indices | None, ids: pl.Series | None
+) -> list[Notice]:
+    scaling, at = preprocessor.scaling, preprocessor.scaling.limited
+    is_stray = (encoded[:, at] < scaling.lows[at]) | (encoded[:, at] > scaling.highs[at])
+    if not is_stray.any():
+        return []
+
+    rows = np.flatnonzero(is_stray.any(axis=1))
+    rows = rows if kept is None else kept[rows]
+    which = f"rows {listed(rows.tolist())}" if ids is None else f"ids {listed(ids[rows].to_list())}"
+    names = [name for name, span in zip(preprocessor.names, preprocessor.spans, strict=True) if span.start in at]
+    message = (
+        f"{len(rows)} row(s) lie far beyond all others in {listed(names)}: {which}. They are clustered as if they lay "
+        "at the end of the others. Check them, or set skew to none to take them as they are."
+    )
+    return [notice("stray_values", message, "skew")]
 
 
 def _encode(
@@ -180,19 +155,6 @@ def _encode(
         raise InvalidInputError("invalid_coordinate", "Latitude and longitude must be numbers, in decimal degrees.")
     table = replace(table, notices=(*table.notices, *choice.notices))
     return choice, encode(table, choice.features, options.markers, missing, run, fitting=True)
-
-
-def _scaled(
-    unscaled: Preprocessor, points: Points, scale: Scale, moments_of: MomentsOf | None, run: Run
-) -> Preprocessor:
-    if scale == "none" and unscaled.reads_numbers:
-        return unscaled
-    active, logged = points.positive(), unscaled.scaling.logged
-    moments = moments_of(unscaled) if moments_of else column_moments(active, logged, run)
-    preprocessor = replace(unscaled, scaling=fit_scaling(active, moments, scale, logged))
-    if preprocessor.named:
-        _balance(preprocessor, active, moments, scale)
-    return preprocessor
 
 
 def _no_rows_left(missing: Missing) -> InvalidInputError:
@@ -225,7 +187,7 @@ def prepare_training(
 
     unscaled = Preprocessor(
         features=[replace(f, header=headers[f.name]) if f.name in headers else f for f in choice.features],
-        scaling=Scaling.identity(matrix.shape[1])._replace(logged=_logged(choice.features, options)),
+        scaling=Scaling.identity(matrix.shape[1]),
         named=named,
         n_columns=len(columns),
         precision=matrix.dtype.name,
@@ -235,14 +197,16 @@ def prepare_training(
         id_column=options.id_column or choice.identifier,
         metric=options.metric,
     )
-    preprocessor = _scaled(unscaled, Points.of(matrix, weights), scale, moments_of, run)
-    preprocessor.scaling.factors[:] *= _feature_weights(choice.features, options)
+    scaling, skew_columns = learn_scaling(unscaled, Points.of(matrix, weights), filled, options, moments_of, run)
+    preprocessor = replace(unscaled, scaling=scaling)
+    ids = row_ids(as_table(rows).frame[preprocessor.id_column]) if preprocessor.id_column else None
+    notices = [*notices, *_stray_notices(preprocessor, matrix, kept, ids)]
+
     is_ours = isinstance(rows, Table) or not np.may_share_memory(matrix, rows)
     points = Points.of(preprocessor.transform(matrix, run, kept, in_place=is_ours), weights)
     if scale == "none" and not options.feature_weights and options.metric not in SPHERICAL:
         notices = [*notices, *_dominance(preprocessor, points)]
-    ids = row_ids(as_table(rows).frame[preprocessor.id_column]) if preprocessor.id_column else None
     excluded = encode_excluded(as_table(rows), options, kept, run) if options.exclude else None
     return PreparedData(
-        preprocessor, scale, points, kept, ids, truth, choice.ignored, list(notices), dict(filled), excluded
+        preprocessor, scale, skew_columns, points, kept, ids, truth, choice.ignored, notices, dict(filled), excluded
     )

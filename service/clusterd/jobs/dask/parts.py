@@ -100,7 +100,7 @@ class DatasetPart:
     def moments(self, preprocessor: Preprocessor) -> Moments | None:
         """Returns the moments of the encoded columns, or None if no row has any weight."""
         points = self._encoded(self._rows(), preprocessor)[0].positive()
-        return column_moments(points, preprocessor.scaling.logged, SERIAL) if points.n else None
+        return column_moments(points, preprocessor.scaling, SERIAL) if points.n else None
 
     def summary(self, preprocessor: Preprocessor, share: float) -> tuple[Floats, Floats]:
         """Returns the rows and weights of a coreset of about this share of the rows."""

@@ -125,8 +125,14 @@ class CategoryEncoder(Encoder):
         return {"levels": dict(zip(self.levels, np.abs(means).round(12).tolist(), strict=True))}
 
     def balance(self, rows: Floats, moments: Moments, offsets: Doubles, factors: Doubles, *, by_spread: bool) -> None:
-        """Gives the category the variance of one standardised number, with no two levels more than 2 apart."""
-        variance = float((moments.deviation**2).sum())
+        """Gives the category the variance of one standardised number, with no two levels more than 2 apart.
+
+        One of two levels, such as sex, gets half. A single cut takes all of its variance, but half of that of three
+        levels and 64% of a normal number's, so it would else always be cut first. Yes and no weigh as 1 and 0 do.
+        """
+        keys = [key for key in map(name_key, self.levels) if key != MISSING_LEVEL]
+        share = 0.5 if len(keys) == 2 and len(flags_among(keys)) < 2 else 1
+        variance = float((moments.deviation**2).sum()) / share
         offsets[:] = 0
         factors[:] = (max(variance, 0.5) if by_spread else 2) ** -0.5
 

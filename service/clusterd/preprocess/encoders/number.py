@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import polars as pl
 
-from clusterd.core.arrays import MAX_VALUE, Doubles, Floats
+from clusterd.core.arrays import MAX_VALUE, Doubles, Floats, Indices
 from clusterd.core.options import Number
 from clusterd.core.quantiles import quantiles
 from clusterd.preprocess.encoders.base import MOSTLY_MISSING, Cells, Encoder, Sql, TrainingColumn
@@ -19,6 +19,11 @@ from clusterd.tables.rows import Decimal, bad_number, place
 MEDIAN_ROWS = 20_000
 # Stepping by this prime scatters over any number of rows, however periodic they are.
 STRIDE = 2_654_435_761
+
+
+def scattered(n: int, most: int) -> slice | Indices:
+    """Returns all of n rows, or if they are too many an even sample."""
+    return slice(None) if n <= most else np.arange(most) * STRIDE % n
 
 
 def _median(values: Doubles, weights: Floats) -> float:
@@ -71,7 +76,7 @@ class NumberEncoder(Encoder):
         missing = np.count_nonzero(np.isnan(values))
 
         # The fill of a large column without gaps serves only later rows, and a sample's median is enough for that.
-        some = slice(None) if missing or len(values) <= MEDIAN_ROWS else np.arange(MEDIAN_ROWS) * STRIDE % len(values)
+        some = slice(None) if missing else scattered(len(values), MEDIAN_ROWS)
         fill = _median(values[some], weights[some] if len(weights) else weights)
         encoder = cls(name=column.cells.name, fill=fill, codes=column.codes)
         if missing > MOSTLY_MISSING * len(values):
