@@ -14,10 +14,7 @@ def contingency(first: Labels, second: Labels) -> Indices:
 
 
 def adjusted_rand(table: Indices) -> float:
-    """Returns the adjusted Rand index of a contingency table: 1 for equal partitions, about 0 for unrelated ones.
-
-    A sweep calls this many times, and scikit-learn's is far slower.
-    """
+    """Returns the adjusted Rand index of a contingency table: 1 for equal partitions, about 0 for unrelated ones."""
 
     def pairs(counts: Indices) -> float:
         return float((counts * (counts - 1.0)).sum())
@@ -26,6 +23,17 @@ def adjusted_rand(table: Indices) -> float:
     chance = first * second / every if every else 0.0
     best = (first + second) / 2
     return (both - chance) / (best - chance) if best != chance else 1.0
+
+
+def normalised_mutual_information(table: Indices) -> float:
+    """Normalised by the mean of the two entropies."""
+
+    def entropy(counts: Indices) -> float:
+        shares = counts[counts > 0] / counts.sum()
+        return float(-(shares * np.log(shares)).sum())
+
+    apart = entropy(table.sum(1)) + entropy(table.sum(0))
+    return max(0.0, 2 * (apart - entropy(table)) / apart) if apart else 1.0
 
 
 def best_pairs(gains: np.typing.NDArray[np.number]) -> tuple[Indices, Indices]:
@@ -52,8 +60,6 @@ class Agreement(NamedTuple):
 
 def compare(classes: Labels, labels: Labels, k: int) -> Agreement:
     """Matches k clusters to classes, and scores them. Noise, label -1, is a last column that is never right."""
-    from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score  # only fits with a truth need them
-
     table = contingency(classes, np.where(labels < 0, k, labels))
     table = np.pad(table, [(0, 0), (0, max(0, k - table.shape[1]))])
 
@@ -63,5 +69,4 @@ def compare(classes: Labels, labels: Labels, k: int) -> Agreement:
 
     order = np.concatenate([matched, np.setdiff1d(np.arange(len(table)), matched)])
     accuracy = float(table[matched, clusters].sum() / len(labels))
-    ari, nmi = adjusted_rand_score(classes, labels), normalized_mutual_info_score(classes, labels)
-    return Agreement(order, table[order], matches, accuracy, float(ari), float(nmi))
+    return Agreement(order, table[order], matches, accuracy, adjusted_rand(table), normalised_mutual_information(table))
