@@ -52,6 +52,7 @@ def test_what_is_no_time_is_missing(cell):
 
 
 def test_one_column_may_mix_forms():
+    assert read("2010-12-25", "25-12-10") == [DAY] * 2
     assert read("2010-12-25", "25/12/2010", "40537", "Dec 2010", "01/12/2010") == [DAY] * 3 + [DAY.replace(day=1)] * 2
 
 

@@ -65,14 +65,15 @@ def _from_iso(text: pl.Series) -> pl.Series | None:
     """Reads a column that a program wrote in one ISO 8601 form, which is the quick way. Else returns None."""
     first = text.drop_nulls().head(1)
     for form in ISO_FORMATS:
-        if _plausible(_parsed(first, form)).null_count() == 0:
+        if not _parsed(first, form).has_nulls():
             times = _parsed(text, form)
             return times if times.null_count() == text.null_count() else None
     return None
 
 
 def _parsed(text: pl.Series, form: str) -> pl.Series:
-    return text.str.to_datetime(form, time_unit="us", strict=False, cache=False).dt.replace_time_zone(None)
+    times = text.str.to_datetime(form, time_unit="us", strict=False, cache=False).dt.replace_time_zone(None)
+    return _plausible(times)  # Polars would take 25-12-10 for a day in the year 25
 
 
 def _split(text: pl.Series) -> pl.DataFrame:
