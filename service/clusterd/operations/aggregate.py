@@ -52,7 +52,7 @@ def aggregate(options: AggregateOptions, stored: StoredRows, blobs: Blobs, run: 
     part_bytes = stored["bytes"] * max(stored["sizes"]) / n_rows
 
     def parts() -> Iterator[pl.DataFrame]:
-        for part in part_frames(stored, blobs):
+        for part in part_frames(stored, blobs, options.columns):
             run.on_progress(reader.n_rows / n_rows)
             yield part
 

@@ -1,6 +1,7 @@
 """Stores rows as a dataset or as one more part of one, and reads them back."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 import polars as pl
 
@@ -10,7 +11,7 @@ from clusterd.schemas.datasets import Dataset
 from clusterd.storage.blobs import Blobs
 from clusterd.storage.queries import Record
 from clusterd.storage.results import NewDataset
-from clusterd.storage.row_files import StoredRows, parts_of
+from clusterd.storage.row_files import StoredRows, checksum_for, read_checked, read_rows
 from clusterd.storage.row_source import RowSource
 from clusterd.tables.description import Column, describe
 from clusterd.tables.rows import as_table, name_key, settled
@@ -30,11 +31,12 @@ def dataset_document(dataset: Record | NewDataset) -> Dataset:
     )
 
 
-def part_frames(stored: StoredRows, blobs: Blobs) -> Iterator[pl.DataFrame]:
+def part_frames(stored: StoredRows, blobs: Blobs, wanted: Sequence[str] | None = None) -> Iterator[pl.DataFrame]:
     """Reads one part at a time, with the dataset's names and order of columns. Each keeps its own types."""
-    for part in parts_of(stored):
-        columns = {name_key(column.name): column for column in as_table(RowSource(part).load(blobs)).frame}
-        yield pl.DataFrame({name: columns[name_key(name)] for name in stored["columns"]})
+    for key in stored["keys"]:
+        rows = read_checked(blobs.local(key), key, checksum_for(stored, key), partial(read_rows, wanted=wanted))
+        columns = {name_key(column.name): column for column in as_table(rows).frame}
+        yield pl.DataFrame({name: columns[name_key(name)] for name in wanted or stored["columns"]})
 
 
 def store_part(source: RowSource, blobs: Blobs, run: Run) -> tuple[StoredRows, list[Column]]:

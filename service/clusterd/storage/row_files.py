@@ -5,7 +5,7 @@ complete columns of floats. An Arrow stream of the table follows, in which those
 """
 
 import errno
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, BinaryIO, NotRequired, TypeVar
@@ -145,16 +145,27 @@ def stacked(parts: Sequence[Rows], stored: StoredRows) -> Rows:
     return parts[0] if len(parts) == 1 else np.concatenate([as_columns(np.asarray(part)) for part in parts])
 
 
-def _read_table(path: Path, floats: np.memmap) -> Table:
-    with path.open("rb") as file:
-        file.seek(floats.offset + floats.nbytes)
-        frame, mapped = pl.read_ipc_stream(file.read()), iter(np.asarray(floats))
-    return Table(pl.DataFrame([pl.Series(c.name, next(mapped)) if c.dtype == pl.Null else c for c in frame]))
+def _read_table(path: Path, floats: np.memmap, wanted: Collection[str] | None) -> Table:
+    def read(**limits: Any) -> pl.DataFrame:
+        with path.open("rb", buffering=0) as file:  # Polars reads on from the descriptor's own position
+            file.seek(floats.offset + floats.nbytes)
+            return pl.read_ipc_stream(file, **limits)
+
+    if wanted is None:
+        frame = read()
+        schema = frame.schema
+    else:
+        schema, keys = read(n_rows=0).schema, set(map(name_key, wanted))
+        frame = read(columns=[name for name in schema if name_key(name) in keys])
+
+    mapped = dict(zip((name for name, dtype in schema.items() if dtype == pl.Null), np.asarray(floats), strict=True))
+    return Table(pl.DataFrame([pl.Series(c.name, mapped[c.name]) if c.name in mapped else c for c in frame]))
 
 
-def _read_rows(path: Path) -> Rows:
+def read_rows(path: Path, wanted: Collection[str] | None = None) -> Rows:
+    """Reads a file of typed rows. Of a table it reads only the `wanted` columns, if any are named."""
     numbers = np.load(path, mmap_mode="r")
-    return _read_table(path, numbers) if path.suffix == ".table" else np.asarray(numbers)
+    return _read_table(path, numbers, wanted) if path.suffix == ".table" else np.asarray(numbers)
 
 
 def read_checked(
@@ -177,4 +188,4 @@ def read_checked(
 def read_file(opened: AbstractContextManager[Path], key: str | None = None, checksum: str | None = None) -> Rows:
     """Reads a file of typed rows. One that a caller sent is only checked, and gives no rows."""
     is_sent = key is not None and key.endswith(SENT_SUFFIX)
-    return read_checked(opened, key, checksum, (lambda _: np.empty(0)) if is_sent else _read_rows)
+    return read_checked(opened, key, checksum, (lambda _: np.empty(0)) if is_sent else read_rows)

@@ -51,6 +51,11 @@ class LogOptions(BaseModel):
     def _as_text(cls, as_of: object) -> object:
         return str(as_of) if type(as_of) is int else as_of
 
+    @property
+    def columns(self) -> list[str]:
+        """The columns that the options name."""
+        return [name for name in (self.by, self.time, *self.amount, self.order, self.shares) if name]
+
     def for_columns(self, columns: Sequence[str]) -> Self:
         """Returns the options with each column spelled as the log has it. Refuses a name that is no column's."""
         named = {option: getattr(self, option) for option in ("by", "time", "order", "shares")}
