@@ -138,11 +138,12 @@ def test_many_levels_make_few_columns(server, rng):
 
 
 def test_the_result_fits_as_it_is(server, rng):
-    log = server.upload(random_log(rng).to_csv(index=False).encode())
-    result = ok(aggregate(server, log, by="customer_id", time="when", amount="total", shares="aisle"), 201)
+    log = server.upload(random_log(rng).rename(columns={"customer_id": "who"}).to_csv(index=False).encode())
+    result = ok(aggregate(server, log, by="who", time="when", amount="total", shares="aisle"), 201)
     model = server.fit(dataset_id=result["id"], k=3)
     assert sorted(model["features"]) == ["frequency", "monetary", "recency", "share_a", "share_b", "share_c"]
     assert ok(server.get(f"/models/{model['id']}/labels"))["ids"][:2] == [5000, 5007]
+    assert "returns" not in [warning["code"] for warning in model["warnings"]]
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from clusterd.jobs.worker import StoppedError, Worker, WorkerDiedError
 from clusterd.jobs.worker_set import WorkerSet
 from clusterd.settings import Settings
 from clusterd.storage.queue import Claim, Lane
-from clusterd.storage.results import NewModel, Result
+from clusterd.storage.results import NewDataset, NewModel, Result
 from clusterd.storage.store import Store
 
 log = logging.getLogger(__name__)
@@ -163,6 +163,8 @@ class Pool:
     def _discard(self, result: Result) -> None:
         if isinstance(result, NewModel):
             self._store.blobs.delete([result.artifact.key, *result.label_keys])
+        elif isinstance(result, NewDataset):
+            self._store.blobs.delete(result.rows["keys"])
 
     def _finish(self, claim: Claim, outcome: Result | ClusterdError) -> bool | None:
         """Waits out a database that is restarting. None if it is not known whether the result was recorded."""

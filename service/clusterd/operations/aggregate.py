@@ -89,7 +89,7 @@ def _run(options: AggregateOptions, spec: JobSpec, blobs: Blobs, run: Run) -> Ne
     run.on_progress(0.9)
 
     rows, columns = store_part(RowSource.of(customers), blobs, run.for_rows(len(customers)))
-    columns[0]["type"] = "identifier"
+    rows["id_column"], columns[0]["type"] = rows["columns"][0], "identifier"
     dataset = NewDataset(new_id("data"), options.name, timestamp(), rows, columns)
     return dataset._replace(document=to_json(dataset_document(dataset)))
 

@@ -57,7 +57,7 @@ def joined(whole: StoredRows, part: StoredRows) -> StoredRows:
             "columns_differ",
             f"Only one of the dataset and this part has {listed(odd)}. Give every part the same columns.",
         )
-    return StoredRows(
+    return whole | StoredRows(
         keys=whole["keys"] + part["keys"],
         sizes=whole["sizes"] + part["sizes"],
         bytes=whole["bytes"] + part["bytes"],

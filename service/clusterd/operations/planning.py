@@ -90,11 +90,20 @@ def _engine(options: ClusteringOptions, source: RowSource, settings: Settings) -
     return "local"
 
 
+def _with_known_ids(options: Options, source: RowSource) -> Options:
+    """Makes the column that rows were aggregated by their id, unless the request has another id or a use for it."""
+    known = source.stored.get("id_column")
+    named = options.resolved(source.stored["columns"]) if known else options
+    if not known or named.id_column or known in (named.weight_column, named.truth_column, *(named.features or ())):
+        return options
+    return options.model_copy(update={"id_column": known})
+
+
 def plan_clustering(
     options: Options, source: RowSource, blobs: Blobs, settings: Settings, ks: range, k_option: str
 ) -> JobPlan[Options]:
     """Checks a job that tries these values of k, of which `k_option` sets the least, and estimates its work."""
-    options = options.model_copy(update={"engine": _engine(options, source, settings)})
+    options = _with_known_ids(options, source).model_copy(update={"engine": _engine(options, source, settings)})
     _check_options(options, source)
     require_rows(source.n, ks.start, k_option)
 

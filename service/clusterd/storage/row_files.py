@@ -48,6 +48,7 @@ class StoredRows(TypedDict):
     decimal: Decimal
     notices: list[Notice]
     checksums: NotRequired[dict[str, str]]  # by key; version 0.1.0 stored none
+    id_column: NotRequired[str]  # of rows that were aggregated by it
     origins: NotRequired[dict[str, Origin]]  # by key; version 0.1.0 stored none
 
 
@@ -141,7 +142,8 @@ def stacked(parts: Sequence[Rows], stored: StoredRows) -> Rows:
     """Returns the parts as one table or matrix."""
     if frames := [part.frame for part in parts if isinstance(part, Table)]:
         frame = frames[0] if len(frames) == 1 else _stack(frames, stored)
-        return Table(frame, stored["decimal"], tuple(stored["notices"]))
+        # The notices of aggregated rows are about their log, and name options that a fit does not have.
+        return Table(frame, stored["decimal"], () if "id_column" in stored else tuple(stored["notices"]))
     return parts[0] if len(parts) == 1 else np.concatenate([as_columns(np.asarray(part)) for part in parts])
 
 
