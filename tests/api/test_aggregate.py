@@ -74,11 +74,12 @@ def test_options_read_the_same_in_a_query_and_a_form(server):
     path = f"/datasets/{server.upload(LOG)}/aggregate"
     replies = [
         server.post(path, params=OPTIONS),
+        server.post(path, data=OPTIONS),
         server.post(path, params=OPTIONS | {"amount": '["qty", "price"]'}),
         server.post(path, json=OPTIONS | {"amount": "QTY, Price"}),
         server.post(path, files={name: (None, text) for name, text in (OPTIONS | {"amount": "qty,price"}).items()}),
     ]
-    assert [rows(server, ok(reply, 201)).rows() for reply in replies] == [CUSTOMERS] * 4
+    assert [rows(server, ok(reply, 201)).rows() for reply in replies] == [CUSTOMERS] * 5
 
 
 def test_parts_that_differ_in_every_spelling_agree_with_pandas(server, rng):

@@ -1,5 +1,6 @@
 """The one way in for rows: a request's bytes, query and form, to checked options and typed rows."""
 
+import re
 from collections import defaultdict
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -7,6 +8,7 @@ from functools import cache
 from io import BytesIO
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
+from urllib.parse import parse_qsl
 
 import numpy as np
 from pydantic import BaseModel
@@ -29,6 +31,10 @@ from clusterd.tables.rows import Rows, Table, require_finite
 Options = TypeVar("Options", bound=FileOptions)
 Pairs = list[tuple[str, str]]
 
+URL_ENCODED = "application/x-www-form-urlencoded"
+# curl declares that type for any body, so a file or JSON must not be taken for fields.
+_FIELDS = re.compile(rb"\w+=[^\r\n]*")
+
 
 @dataclass(frozen=True)
 class Body:
@@ -45,6 +51,8 @@ class Body:
         """Returns the file, its media type, and the options that came beside it."""
         content = self.content if isinstance(self.content, bytes) else self.content.read_bytes()
         content = gunzip(content, self.max_bytes) if self.gzipped else content
+        if self.content_type.lower().startswith(URL_ENCODED) and _FIELDS.fullmatch(content):
+            return b"", "", self.query + parse_qsl(content.decode(errors="replace"), keep_blank_values=True)
         if not is_form(self.content_type):
             return content, self.content_type.partition(";")[0].strip().lower(), self.query
         form = Form(self.content_type, file := BytesIO())
