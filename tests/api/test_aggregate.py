@@ -1,8 +1,12 @@
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 
+from clusterd import Client
 from tests.harness import ASYNC, Server, ok, problem
 
 LOG = b"""invoice,customer,day,qty,price,aisle
@@ -198,3 +202,18 @@ def test_a_log_and_its_customers_belong_to_one_tenant(tmp_path):
         problem(aggregate(server, log, other, **OPTIONS), 404)
         problem(server.get(f"/datasets/{result['id']}/rows", headers=other), 404)
         assert rows(server, result).rows() == CUSTOMERS
+
+
+def test_the_client_and_the_terminal_leave_no_log_behind(server):
+    before = server.blobs()
+    with Client(server.url) as client:
+        customers = client.aggregate(LOG, **OPTIONS)
+        assert pl.read_parquet(client.rows(customers, "parquet")).rows() == CUSTOMERS
+        client.delete(customers)
+
+    flags = [f"--{name}={value}" for name, value in (OPTIONS | {"amount": "qty,price", "url": server.url}).items()]
+    command = [sys.executable, "-m", "clusterd", "aggregate", "-", *flags]
+    ended = subprocess.run(command, input=LOG, capture_output=True, check=True)
+    assert pl.read_csv(ended.stdout).rows() == CUSTOMERS
+    assert b"have no 'customer'" in ended.stderr
+    assert server.blobs() == before

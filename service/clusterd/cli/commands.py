@@ -1,4 +1,4 @@
-"""fit, predict, select-k and models. Each imports what it needs, so that `--help` is instant."""
+"""fit, predict, select-k, aggregate and models. Each imports what it needs, so that `--help` is instant."""
 
 import json
 import sys
@@ -207,6 +207,51 @@ def select_k(
     else:
         display.show_selection(selection)
     display.show_warnings(selection.warnings)
+
+
+@app.command()
+def aggregate(
+    file: File,
+    by: Annotated[str, typer.Option(help="The column of customers.")],
+    time: Annotated[str | None, typer.Option(help="The column of dates, for recency.")] = None,
+    amount: Annotated[str | None, typer.Option(help="The column of amounts, or several to multiply: a,b.")] = None,
+    order: Annotated[str | None, typer.Option(help="The column of orders, for frequency. [default: rows]")] = None,
+    shares: Annotated[str | None, typer.Option(help="A category, for each level's share of the amount.")] = None,
+    as_of: Annotated[str | None, typer.Option(help="The day that recency counts from. [default: the last]")] = None,
+    pairs: Options = None,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output",
+            "-o",
+            dir_okay=False,
+            callback=_output_path,
+            help="A .csv or .parquet file. [default: print CSV]",
+        ),
+    ] = None,
+    url: Url = None,
+) -> None:
+    """Turn a purchase log into a row for each customer, which `clusterd fit` takes."""
+    from clusterd.cli import display
+
+    file_format = _format_of(output) if output else "csv"
+    if file_format == "xlsx":
+        raise typer.BadParameter("Name a .csv or .parquet file.", param_hint="--output")
+
+    options = _options(pairs, by=by, time=time, amount=amount, order=order, shares=shares, as_of=as_of)
+    with _connected(url) as client:
+        with display.progress_bar("Aggregating") as progress:
+            customers = client.aggregate(_rows(file), progress=progress, **options)
+        try:
+            content = client.rows(customers, file_format)
+        finally:
+            client.delete(customers)
+
+        display.show_warnings(customers.document["warnings"])
+        if output:
+            output.write_bytes(content)
+        else:
+            sys.stdout.buffer.write(content)
 
 
 @app.command()

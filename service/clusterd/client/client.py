@@ -3,6 +3,7 @@
 import io
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any, Self
 from urllib.parse import quote
 
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 
 from clusterd.client.payloads import Rows, request_of
 from clusterd.client.results import Cluster, Dataset, Document, Model, Prediction, Selection, as_labels
-from clusterd.client.transport import Progress, Transport
+from clusterd.client.transport import ApiError, NoServerError, Progress, Transport
 from clusterd.client.values import INDEX, is_pandas
 
 DEFAULT_URL = "http://127.0.0.1:8000"
@@ -116,6 +117,25 @@ class Client:
     def dataset(self, dataset_id: str) -> Dataset:
         """Fetches a dataset's description."""
         return Dataset.of(self._transport.json("GET", f"/datasets/{quote(dataset_id, safe='')}"))
+
+    def aggregate(self, log: Rows, by: str, *, progress: Progress | None = None, **options: Any) -> Dataset:
+        """Turns a log into a stored dataset with a row for each value of `by`. Rows are stored only meanwhile."""
+        if isinstance(log, Dataset):
+            with request_of(log, options | {"by": by}) as arguments:
+                del arguments["files"]["dataset_id"]  # the path names it
+                return Dataset.of(self._transport.run_job(f"/datasets/{log.id}/aggregate", arguments, progress))
+
+        stored = self.upload(log, **{name: options.get(name) for name in ("encoding", "delimiter", "decimal", "sheet")})
+        try:
+            return self.aggregate(stored, by, progress=progress, **options)
+        finally:
+            with suppress(ApiError, NoServerError):  # which must not hide the outcome
+                self.delete(stored)
+
+    def rows(self, dataset: Dataset | str, file_format: str = "csv") -> bytes:
+        """Fetches a dataset's rows as a "csv" or "parquet" file."""
+        path = f"/datasets/{quote(dataset if isinstance(dataset, str) else dataset.id, safe='')}/rows"
+        return self._transport.request("GET", path, params={"format": file_format}).content
 
     def model(self, model: Model | str) -> Model:
         """Fetches a stored model."""
