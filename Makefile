@@ -14,6 +14,7 @@ lint: .venv/.test .venv/.lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	npx --yes @biomejs/biome@2.6.12 lint --error-on-warnings service/clusterd/web/*.js
 
 bench: .venv/.bench
 	$(BIN)/python -m tests.benchmarks $(ARGS)

@@ -10,7 +10,7 @@ export const hasKey = () => sessionStorage.getItem("key") !== null;
 
 function askForKey() {
   const dialog = document.getElementById("key");
-  return (asking ??= new Promise((resolve, reject) => {
+  asking ??= new Promise((resolve, reject) => {
     dialog.onclose = () => {
       const key = dialog.querySelector("input").value.trim();
       dialog.querySelector("form").reset();
@@ -20,7 +20,8 @@ function askForKey() {
     };
     dialog.querySelector("h2").textContent = hasKey() ? "That key was not accepted" : "This server needs a key";
     dialog.showModal();
-  }));
+  });
+  return asking;
 }
 
 export async function request(path, options = {}) {
@@ -39,7 +40,7 @@ export const json = async (path, options) => (await request(path, options)).json
 export function form(file, fields = {}) {
   const body = new FormData();
   body.append("file", file);
-  Object.entries(fields).forEach((field) => body.append(...field));
+  for (const [name, value] of Object.entries(fields)) body.append(name, value);
   return { method: "POST", body };
 }
 
@@ -50,7 +51,8 @@ export async function job(path, options, title, signal) {
   try {
     while (["queued", "running"].includes(state.status)) {
       const events = (await request(`/jobs/${state.id}/events`, { signal })).body.pipeThrough(new TextDecoderStream()).getReader();
-      for (let text = "", chunk; !(chunk = await events.read()).done; ) {
+      let text = "";
+      for (let chunk = await events.read(); !chunk.done; chunk = await events.read()) {
         const lines = (text + chunk.value).split("\n");
         text = lines.pop();
         for (const line of lines.filter((line) => line.startsWith("data:"))) state = JSON.parse(line.slice(5));
@@ -80,7 +82,8 @@ export function report(error) {
 /** Does one thing at a time, with a bar that can cancel it; starting another ends the one before. */
 export async function task(title, work) {
   current.abort();
-  const mine = (current = new AbortController());
+  const mine = new AbortController();
+  current = mine;
   say(title);
   busy.hidden = false;
   failure.hidden = true;

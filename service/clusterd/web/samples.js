@@ -1,7 +1,10 @@
 // Made-up data to try the page with; the same on every visit.
 
 function generator(seed) {
-  const uniform = () => (seed = (seed * 48271) % 2147483647) / 2147483647;
+  function uniform() {
+    seed = (seed * 48271) % 2147483647;
+    return seed / 2147483647;
+  }
   const normal = (mean, spread) => mean + spread * Math.sqrt(-2 * Math.log(uniform())) * Math.cos(2 * Math.PI * uniform());
   return { uniform, normal };
 }

@@ -11,10 +11,12 @@ export function scatter({ points, labels, ids, centers, sampled }, history) {
   const byId = new Map(centers.map((centre) => [centre.id, centre]));
   const groups = new Map([-1, ...byId.keys()].map((id) => [id, svg("g", { fill: byId.get(id)?.color ?? "#b0b0b0" })]));
   const r = points.length > 1200 ? 2.8 : 4;
-  points.forEach((point, at) => groups.get(labels[at]).append(svg("circle", { cx: x(point[0]), cy: y(point[1]), r, "data-at": at })));
+  for (const [at, point] of points.entries()) groups.get(labels[at]).append(svg("circle", { cx: x(point[0]), cy: y(point[1]), r, "data-at": at }));
 
   const marks = centers.map(({ id, color }) => svg("g", { class: "centre" }, svg("circle", { r: 13, stroke: color }), svg("text", { dy: "0.35em" }, id)));
-  const place = (places) => marks.forEach((mark, at) => mark.style.setProperty("transform", `translate(${x(places[at][0])}px, ${y(places[at][1])}px)`));
+  function place(places) {
+    for (const [at, mark] of marks.entries()) mark.style.setProperty("transform", `translate(${x(places[at][0])}px, ${y(places[at][1])}px)`);
+  }
   place(centers.map((centre) => centre.point));
 
   const usual = `Each dot is a row${sampled ? `, of a sample of ${count(points.length)}` : ""}. Rows that are alike lie close together.`;
@@ -42,6 +44,8 @@ export function scatter({ points, labels, ids, centers, sampled }, history) {
       svg("svg", { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": `The rows in ${centers.length} segments`, onpointermove: point }, [...groups.values()], marks),
       history && h("div", { class: "row tight" }, button("Replay the search", () => replay()), slider),
       caption),
-    highlight: (id) => groups.forEach((group, own) => group.classList.toggle("faded", id !== null && own !== id)),
+    highlight(id) {
+      for (const [own, group] of groups) group.classList.toggle("faded", id !== null && own !== id);
+    },
   };
 }
