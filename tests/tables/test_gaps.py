@@ -1,4 +1,4 @@
-"""Rows without values, and matrices with gaps."""
+"""Rows with missing cells, rows without values, and matrices with gaps."""
 
 import numpy as np
 import polars as pl
@@ -118,3 +118,70 @@ def test_dask_gives_no_label_to_rows_without_values_even_if_they_fill_a_part(clu
 def test_a_flat_row_with_a_gap_is_one_dropped_row(server):
     model = server.fit([[1, 1], [2, 1], [9, 9]], k=2, missing="drop")
     assert server.predict(model, [None, 1])["labels"] == [None]
+
+
+def with_holes(n=600):
+    """Customers of whom a quarter lack their income, and a tenth their plan."""
+    frame, segments = customers(n)
+    row = pl.int_range(n)
+    return frame.with_columns(pl.when(row % 4 > 0).then("income"), pl.when(row % 10 > 0).then("plan")), segments
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"k": 3},
+        {"k": 3, "algorithm": "lloyd"},
+        {"k": 3, "algorithm": "kmedoids", "metric": "manhattan"},
+        {"k": 3, "algorithm": "spectral"},
+        {"k": 3, "weights": str([1, 2, 0, 1] * 150)},
+        {"k": 3, "max_size": 200},
+    ],
+    ids=lambda options: str(options)[:50],
+)
+def test_a_row_is_judged_by_the_cells_that_it_has(server, options):
+    frame, segments = with_holes()
+    model = server.fit(csv(frame), features="age,income,score", feature_weights='{"income": 25}', **options)
+    assert same_partition(model["labels"], segments)
+    assert server.predict(model, csv(frame))["labels"] == model["labels"]
+
+
+@pytest.mark.parametrize("options", [{"k": 8}, {"k": 8, "algorithm": "bisecting"}, {"algorithm": "hdbscan"}], ids=str)
+def test_fit_and_predict_agree_on_rows_with_gaps(server, options):
+    frame = with_holes()[0]
+    model = server.fit(csv(frame), **options)
+    reply, stored = server.predict(model, csv(frame)), ok(server.get(f"/models/{model['id']}/labels"))
+    assert reply["labels"] == model["labels"]
+    assert np.allclose(np.array(reply["distances"], float), np.array(stored["distances"], float), equal_nan=True)
+
+
+def test_a_missing_cell_adds_nothing_to_distances_explanations_or_anomalies(server):
+    frame = with_holes()[0].select("age", "income", "score")
+    model = server.fit(csv(frame), k=3)
+    rows = [{"age": 45, "income": None, "score": 0.5}, {"age": 45, "income": None, "score": 3}]
+    reply = server.predict(model, rows, include=["all_distances", "explanation", "anomaly"])
+
+    centres = np.array([one["center"] for one in model["clusters"]])
+    offsets = (centres[:, [0, 2]] - [45, 0.5]) / frame.select("age", "score").to_numpy().std(axis=0)
+    assert reply["all_distances"][0] == pytest.approx(np.linalg.norm(offsets, axis=1))
+    assert reply["distances"][0] == pytest.approx(min(reply["all_distances"][0]))
+    assert (reply["explanation"][0]["contributions"]["income"], reply["anomalies"]) == (0, [False, True])
+
+    for one in ok(server.get(f"/models/{model['id']}/profile"))["clusters"]:
+        mean = frame["income"].filter(np.equal(model["labels"], one["id"])).mean()
+        assert one["features"][1]["mean"] == pytest.approx(mean) == centres[one["id"], 1]
+
+
+def test_a_missing_level_makes_no_cluster(server):
+    frame, segments = customers(600)
+    model = server.fit(csv(frame.with_columns(pl.when(pl.int_range(600) % 5 > 1).then("plan"))), k=6)
+    assert "missing" not in [one["center"][3] for one in model["clusters"]]
+    assert all(len(set(segments[np.equal(model["labels"], one)])) == 1 for one in range(6))
+
+
+def test_dask_judges_a_row_by_the_cells_that_it_has(cluster):  # noqa: F811
+    server, (frame, segments) = cluster[0], with_holes()
+    dataset = in_parts(server, map(csv, frame.iter_slices(200)))
+    model = server.fit(dataset_id=dataset, engine="dask", k=3, feature_weights={"income": 25})
+    assert same_partition(server.labels(model), segments)
+    assert server.predict(model, csv(frame))["labels"] == server.labels(model).tolist()

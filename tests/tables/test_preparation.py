@@ -52,7 +52,7 @@ def test_predict_matches_by_name_and_reports_what_it_made_up(server):
 def test_gaps_are_imputed_dropped_or_refused(server):
     rows = [{"a": a, "b": b} for a, b in [(1, 1), (None, 2), (2, 1), (9, 9), (10, 8)]]
     imputed = server.fit(rows, k=1)
-    assert imputed["clusters"][0]["center"][0] == pytest.approx((22 + 5.5) / 5)
+    assert imputed["clusters"][0]["center"][0] == pytest.approx(22 / 4)
     dropped = server.fit(rows, k=2, missing="drop")
     assert (dropped["labels"], dropped["n_rows"], codes(dropped)) == ([0, None, 0, 1, 1], 5, ["rows_dropped"])
     assert (

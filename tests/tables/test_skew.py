@@ -103,6 +103,21 @@ def test_a_stray_value_takes_no_cluster_and_squeezes_no_other_row(server, cells)
     assert (warning["code"], warning["option"], "'00008'" in warning["message"]) == ("stray_values", "skew", True)
 
 
+def test_a_stray_value_is_still_an_anomaly(server):
+    frame = with_strays(customers()[0], income=5e9)
+    scores = server.predict(server.fit(csv(frame), k=3), csv(frame), include="anomaly")["anomaly_scores"]
+    assert scores[7] > 100 * np.delete(scores, 7).max()
+
+
+def test_a_row_that_is_far_out_in_all_columns_together_takes_no_cluster(server, rng):
+    rows = rng.normal(size=(100, 30))
+    rows[7] = 4.5
+    model = server.fit(csv(pl.DataFrame(rows)), k=4)
+    assert min(sizes(model)) > 5
+    assert "rows 7" in next(one["message"] for one in model["warnings"] if one["code"] == "stray_rows")
+    assert server.predict(model, rows)["labels"] == model["labels"]
+
+
 def test_a_stray_value_outside_the_sample_is_found(server, rng):
     frame = with_strays(pl.DataFrame(rng.normal(size=(30_000, 2)), ["a", "b"]), a=1e9)
     assert min(sizes(server.fit(csv(frame), k=3))) > 5000

@@ -7,6 +7,7 @@ from clusterd.core.anomalies.modes import find_modes
 from clusterd.core.arrays import Doubles, Floats, Labels, Points
 from clusterd.core.run import Run, serial_blas
 from clusterd.model.model import Model
+from clusterd.preprocess.encoding import Encoded
 
 # A ring or a spiral is followed closely, or the hole in it would count as normal.
 SHAPE_REACH = 0.01
@@ -48,17 +49,21 @@ def has_detector(model: Model) -> bool:
     return model.detector is not None or "calibration" in model.derived
 
 
-def measure(model: Model, prepared: Floats, labels: Labels, distances: Doubles, run: Run) -> tuple[Labels, Doubles]:
-    """Returns each row's mode and its outlier distance."""
+def measure(
+    model: Model, encoded: Encoded, prepared: Floats, labels: Labels, distances: Doubles, run: Run
+) -> tuple[Labels, Doubles]:
+    """Returns each row's mode and its outlier distance, in which a stray value counts in full."""
     detector = detector_of(model, run)
     modes = detector.modes.take(model.cluster_ids.searchsorted(labels))
     if detector.measures is None:
         return modes, distances
-    return modes, outlier_distances(prepared, modes, detector.measures, run)
+    return modes, outlier_distances(
+        model.preprocessor.without_limits(encoded, prepared, run), modes, detector.measures, run
+    )
 
 
 def cutoffs_at(model: Model, contamination: float, run: Run) -> Cutoffs:
-    """The last ones asked for are remembered, since callers seldom change the contamination."""
+    """Returns the cutoffs. The last ones are remembered, since callers seldom change the contamination."""
     known: tuple[float, Cutoffs] | None = model.derived.get("cutoffs")
     if known is None or known[0] != contamination:
         known = model.derived["cutoffs"] = contamination, detector_of(model, run).cutoffs(contamination)
@@ -66,7 +71,7 @@ def cutoffs_at(model: Model, contamination: float, run: Run) -> Cutoffs:
 
 
 def anomaly_scores(
-    model: Model, prepared: Floats, labels: Labels, distances: Doubles, contamination: float, run: Run
+    model: Model, encoded: Encoded, prepared: Floats, labels: Labels, distances: Doubles, contamination: float, run: Run
 ) -> Doubles:
     """Returns each row's score; above 1 it is an anomaly."""
-    return cutoffs_at(model, contamination, run).scores(*measure(model, prepared, labels, distances, run))
+    return cutoffs_at(model, contamination, run).scores(*measure(model, encoded, prepared, labels, distances, run))

@@ -14,6 +14,7 @@ from clusterd.core.run import Run
 from clusterd.errors import InvalidInputError, Notice, listed
 from clusterd.insight.anomalies import calibration_of, cutoffs_at, measure
 from clusterd.model.model import Model
+from clusterd.preprocess.encoding import Encoded
 from clusterd.tables.rows import Rows
 
 # In the population stability index, 0.1 is the customary line for a shift that matters.
@@ -151,24 +152,33 @@ def _distances(model: Model, modes: Labels, distances: Doubles, judge: _Judge, r
     return DistanceDrift(ratio=ratio, anomaly_share=share, **test)
 
 
+def _at_most(most: int, encoded: Encoded) -> Encoded:
+    if len(encoded.matrix) <= most:
+        return encoded
+    some = np.sort(np.random.default_rng(0).choice(len(encoded.matrix), most, replace=False))
+    return encoded._replace(
+        matrix=encoded.matrix[some],
+        kept=some if encoded.kept is None else encoded.kept[some],
+        filled={column: missing[some] for column, missing in encoded.filled.items()},
+    )
+
+
 def drift(model_id: str, model: Model, rows: Rows, run: Run) -> Drift:
-    encoded, kept, notices, _ = model.preprocessor.encode(rows, run)
-    n = model.preprocessor.count_rows(rows)
-    most = min(MOST_ROWS, MOST_CELLS // encoded.shape[1])
-    if not len(encoded):
+    """Compares rows with the model's training rows in cluster shares, outlier distances and each feature."""
+    encoded = model.preprocessor.encode(rows, run)
+    if not len(encoded.matrix):
         raise InvalidInputError(
             "no_rows", "No row can be compared: each has no values, or a gap that this model drops."
         )
-    if len(encoded) > most:
-        some = np.sort(np.random.default_rng(0).choice(len(encoded), most, replace=False))
-        encoded = encoded[some]
-        kept = some if kept is None else kept[some]
-    prepared = model.preprocessor.transform(encoded, run, kept)
+    encoded = _at_most(min(MOST_ROWS, MOST_CELLS // encoded.matrix.shape[1]), encoded)
+    prepared = model.preprocessor.prepare(encoded, model.predictor, run)
+
     judge = _Judge(len(model.preprocessor.features) + 3)
     labels, to_centres = model.predictor.predict(prepared, run)
     shares = _shares(model, labels, judge, run)
-    features = _features(model, encoded, judge)
-    distances = _distances(model, *measure(model, prepared, labels, to_centres, run), judge, run)
+    features = _features(model, encoded.matrix, judge)
+    distances = _distances(model, *measure(model, encoded, prepared, labels, to_centres, run), judge, run)
+
     parts = {"the clusters' shares": shares["drifted"], "the distances to the clusters": distances["drifted"]}
     findings = [part for part, has_drifted in parts.items() if has_drifted]
     if shifted := [feature["name"] for feature in features if feature["drifted"]]:
@@ -180,10 +190,10 @@ def drift(model_id: str, model: Model, rows: Rows, run: Run) -> Drift:
         model_id=model_id,
         verdict="drifted" if findings else "stable",
         reason=reason,
-        n_rows=n,
-        sampled_rows=len(encoded),
+        n_rows=model.preprocessor.count_rows(rows),
+        sampled_rows=len(prepared),
         shares=shares,
         distances=distances,
         features=features,
-        warnings=list(notices),
+        warnings=list(encoded.notices),
     )

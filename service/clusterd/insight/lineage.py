@@ -4,6 +4,7 @@ Both models' kept rows are put in the new model's space. Each row then looks for
 model, and counts for that one's cluster if it is near enough. This holds for clusters of any shape.
 """
 
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, NotRequired
 
 import numpy as np
@@ -103,14 +104,35 @@ def _matching_columns(old: Preprocessor, new: Preprocessor) -> tuple[Indices, Ma
     if old.named != new.named and len(old_keys) == len(new_keys):
         return np.arange(len(new_keys)), np.ones(len(new_keys), bool)
 
-    kinds = {(name, level is None) for name, level in old_keys}
-    is_shared = np.array([(name, level is None) in kinds for name, level in new_keys])
+    kinds = {(name_key(feature.name), feature.reads_numbers) for feature in old.features}
+    is_shared = np.repeat(
+        [(name_key(feature.name), feature.reads_numbers) in kinds for feature in new.features],
+        [feature.width for feature in new.features],
+    )
     needs_same = "haversine" in (old.metric, new.metric) or not new.named
     if not is_shared.any() or (needs_same and old_keys != new_keys):
         detail = f"previous_model has the features {listed(old.names)}, and this fit {listed(new.names)}. Use the same."
         raise InvalidInputError("incomparable_models", detail, "features")
     places = {key: at for at, key in enumerate(old_keys)}
     return np.array([places.get(key, -1) for key in new_keys]), is_shared
+
+
+def _reworded(old: Preprocessor, new: Preprocessor, encoded: Floats) -> Iterator[tuple[slice, Floats | Mask]]:
+    """Yields the new columns of old rows, for each feature whose words the models put on different scales, or none."""
+    before = {name_key(feature.name): (feature, span) for feature, span in zip(old.features, old.spans, strict=True)}
+    for feature, span in zip(new.features, new.spans, strict=True):
+        former, columns = before.get(name_key(feature.name), (feature, span))
+        if list(former.rungs) != list(feature.rungs) and not (former.reads_numbers or feature.reads_numbers):
+            words = pl.Series(former.decode(encoded[:, columns]), dtype=pl.String)
+            yield span, feature.transform(feature.read(words, (), None).values).T
+
+
+def _completed(preprocessor: Preprocessor, encoded: Floats, prepared: Floats, filled: Mapping[int, Mask]) -> Floats:
+    """Returns encoded rows with the values that their gaps were clustered by, since a median may lie elsewhere."""
+    if gaps := preprocessor.gaps(filled):
+        encoded, clustered = encoded.copy(), preprocessor.unprepare(prepared[gaps.rows].astype(np.float64))
+        encoded[gaps.rows] = np.where(gaps.missing, clustered, encoded[gaps.rows])
+    return encoded
 
 
 def _sides(old: Model, new: Fitted) -> tuple[_Side, _Side]:
@@ -125,18 +147,23 @@ def _sides(old: Model, new: Fitted) -> tuple[_Side, _Side]:
         )
 
     def translated(encoded: Floats) -> Doubles:
-        return placed(np.pad(encoded, [(0, 0), (0, 1)])[:, columns])
+        rows = np.pad(encoded, [(0, 0), (0, 1)])[:, columns]
+        for span, values in _reworded(old.preprocessor, preprocessor, encoded):
+            rows[:, span] = values
+        return placed(rows)
 
     positions = new.clustering.labels[new.sampled].astype(np.intp)
+    rows = _completed(preprocessor, sample, new.data.points.rows[new.sampled], new.sample.filled)
     centres = placed(preprocessor.unprepare(new.clustering.centres))
-    after = _Side.of(placed(sample[positions >= 0]), positions[positions >= 0], centres)
+    after = _Side.of(placed(rows[positions >= 0]), positions[positions >= 0], centres)
 
     centres = translated(old.preprocessor.unprepare(old.predictor.centres_by_id))
     if old.training_data is None:
         return _Side.of(centres, np.arange(len(centres)), centres), after
     members = old.sample.labels >= 0
+    rows = _completed(old.preprocessor, old.sample.encoded, old.sample.prepared, old.training_data.sample_missing)
     positions = old.cluster_ids.searchsorted(old.sample.labels[members])
-    return _Side.of(translated(old.sample.encoded[members]), positions, centres), after
+    return _Side.of(translated(rows[members]), positions, centres), after
 
 
 def _landing(source: _Side, target: _Side, run: Run) -> Doubles:

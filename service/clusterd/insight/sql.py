@@ -13,6 +13,7 @@ from typing import Literal
 from clusterd.errors import InvalidInputError, not_applicable
 from clusterd.model.model import Model
 from clusterd.preprocess.encoders.base import Encoder
+from clusterd.preprocess.imputation import tie_margin
 from clusterd.tables.rows import Decimal
 
 Dialect = Literal["sqlite", "postgresql", "duckdb"]
@@ -206,9 +207,11 @@ class _Writer:
         return [feature.sql_value(f"k{j}", self) for j, feature in enumerate(self.model.preprocessor.features)]
 
     def encoded(self) -> Iterator[str]:
-        """Yields the encoded columns, from values that are named f0, f1 and so on."""
+        """Yields the encoded columns, from values that are named f0, f1 and so on. A skipped cell's are NULL."""
+        skips_missing = self.model.preprocessor.skips_missing
         for j, feature in enumerate(self.model.preprocessor.features):
-            yield from feature.sql_columns(f"f{j}", self)
+            for column in feature.sql_columns(f"f{j}", self):
+                yield f"CASE WHEN f{j} IS NOT NULL THEN {column} END" if skips_missing else column
 
     def has_label(self) -> str:
         """A model that imputes needs a value in some feature, and any other needs one in each."""
@@ -237,13 +240,17 @@ def to_sql(model: Model, dialect: Dialect, table: str) -> str:
     """Returns the SELECT that labels the rows of `table`, which may be schema.table."""
     predictor, features = model.predictor, model.preprocessor.features
     columns = range(predictor.centres.shape[1])
-    cost = _sum([predictor.sql_cost(f"p{j}", f"c{j}") for j in columns])
+    costs = [predictor.sql_cost(f"p{j}", f"c{j}") for j in columns]
     if predictor.centres.shape[1] > MOST_COLUMNS:
         raise not_applicable(
             "SQL form", f"it has {predictor.centres.shape[1]} columns, and databases take about {MOST_COLUMNS}"
         )
 
     database = _DATABASES[dialect](table.split("."), features)
+    if model.preprocessor.skips_missing:
+        margin = database.number(tie_margin(predictor.centres))
+        costs = [*(f"COALESCE({cost}, 0)" for cost in costs), f"place * {margin}"]
+
     writer = _Writer(model, database)
     row = database.select(_aliased("f", writer.values()), database.keys())
     row = database.select([*_aliased("e", writer.encoded()), f"{writer.has_label()} AS has_label"], row)
@@ -257,5 +264,5 @@ def to_sql(model: Model, dialect: Dialect, table: str) -> str:
   WITH clusterd_centres (place, id, {", ".join(f"c{j}" for j in columns)}) AS (VALUES
       {centres})
   SELECT CASE WHEN has_label THEN id END FROM ({row}) AS prepared CROSS JOIN clusterd_centres
-  ORDER BY {cost}, place
+  ORDER BY {_sum(costs)}, place
   LIMIT 1)""")

@@ -62,6 +62,7 @@ class PortablePreprocessor(Strict):
     n_columns: Annotated[int, Field(ge=1, le=MAX_COLUMNS)]
     precision: Literal["float32", "float64"]
     missing: Missing
+    skips_missing: bool
     markers: list[str]
     decimal: DecimalMark | None
     id_column: str | None
@@ -148,6 +149,7 @@ class PortableModel(Strict):
         for name, values in self.preparation.scaling:
             _require(len(values) == width, f"scaling.{name} needs {width} values")
         _require(self.preparation.metric == metric, "preparation and rule must have one metric")
+        _require(not (self.preparation.skips_missing and metric in SPHERICAL), f"{metric} cannot skip missing cells")
         are_two_numbers = [encoder.reads_numbers for encoder in self._encoders] == [True, True]
         _require(metric != "haversine" or are_two_numbers, "haversine needs two number features")
 

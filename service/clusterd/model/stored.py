@@ -31,11 +31,11 @@ HEADER = {"format": "clusterd-model", "version": VERSION}
 
 
 def _from_version_1(stored: Stored) -> Stored:
-    """Its features were numbers or had levels. Its exports had thresholds on the distance to each centre."""
+    """It had only numbers and categories, and filled their gaps. Its exports had thresholds on distances to centres."""
     upgraded = {key: value for key, value in stored.items() if key != "thresholds"} | {"detector": None}
     features = stored["preparation"]["features"]
     kinds = ["category" if name in features["levels"] else "number" for name in features["names"]]
-    upgraded["preparation"] = stored["preparation"] | {"features": features | {"kinds": kinds}}
+    upgraded["preparation"] = stored["preparation"] | {"features": features | {"kinds": kinds}, "skips_missing": False}
     if stored.get("seen"):
         upgraded["seen"] = stored["seen"] | {"excluded": None}
 
@@ -123,6 +123,7 @@ def _write_preprocessor(preprocessor: Preprocessor) -> Stored:
         "n_columns": preprocessor.n_columns,
         "precision": preprocessor.precision,
         "missing": preprocessor.missing,
+        "skips_missing": preprocessor.skips_missing,
         "markers": preprocessor.markers,
         "decimal": preprocessor.decimal,
         "id_column": preprocessor.id_column,
@@ -138,6 +139,7 @@ def _read_preprocessor(stored: Stored) -> Preprocessor:
         n_columns=stored["n_columns"],
         precision=stored["precision"],
         missing=stored["missing"],
+        skips_missing=stored["skips_missing"],
         markers=stored["markers"],
         decimal=stored["decimal"],
         id_column=stored["id_column"],

@@ -5,13 +5,14 @@ from dataclasses import replace
 import orjson
 
 from clusterd.core.arrays import Labels
-from clusterd.core.fitting import default_ids, fit
+from clusterd.core.fitting import default_ids
 from clusterd.core.run import Run
 from clusterd.core.selection.select import USUAL_K_MAX
 from clusterd.insight.lineage import inherit_ids
 from clusterd.jobs.kinds import JobKind, JobPlan, JobSpec, Outcome, PreviousModel
 from clusterd.model.assembly import Fitted, assemble
 from clusterd.model.model import Model
+from clusterd.model.refinement import fit_prepared, settle_gaps
 from clusterd.model.stored import write_model
 from clusterd.operations.fit_report import model_document
 from clusterd.operations.planning import estimator_for, plan_clustering, prepared_rows
@@ -51,8 +52,8 @@ def _plan(options: FitOptions, source: RowSource, catalog: Catalog, settings: Se
 
 def _fit_locally(options: FitOptions, spec: JobSpec, blobs: Blobs, run: Run) -> tuple[ModelDocument, Model]:
     rows, data = prepared_rows(options, spec, blobs, run)
-    estimator, measured = estimator_for(options, data, run), None if options.fixed_k else data.measured()
-    fitted = Fitted(rows, data, fit(data.points, estimator, run.stage(0.02, 0.98), measured))
+    estimator = estimator_for(options, data, run)
+    fitted = Fitted(rows, *fit_prepared(data, estimator, run.stage(0.02, 0.98)))
 
     ids = default_ids(fitted.clustering, estimator, run)
     if spec.previous:
@@ -84,7 +85,9 @@ def _fit_on_dask(options: FitOptions, spec: JobSpec, blobs: Blobs, run: Run) -> 
         ids = default_ids(clustering, estimator, run)
         parts = engine.label(replace(clustering.predictor, ids=ids))
 
-    fitted = Fitted(engine.rows, engine.data, clustering._replace(inertia=sum(part.inertia for part in parts)))
+    data, of_sample = settle_gaps(engine.data, clustering, estimator, run, moves_centres=False)
+    inertia = sum(part.inertia for part in parts)
+    fitted = Fitted(engine.rows, data, of_sample._replace(sizes=clustering.sizes, inertia=inertia))
     model = engine.completed(assemble(fitted, ids, options.algorithm, options, options.contamination, run), parts)
     return model_document(options, fitted, model, names={}), model
 

@@ -78,6 +78,27 @@ def _with_limits(scaling: Scaling, tails: Mapping[int, Tail], moments: Moments) 
     return replace(scaling, lows=lows, highs=highs)
 
 
+def _of_present_cells(moments: Moments, unscaled: Preprocessor, scaling: Scaling, shares: Doubles) -> Moments:
+    """Takes out of each column's mean and deviation the fills, which are these shares of it."""
+    features = unscaled.features
+    fills = np.repeat([feature.fill for feature in features], [feature.width for feature in features])
+    fills, present = scaling.compress(fills[None])[0], np.maximum(1 - shares, 1e-9)
+    shifts = (moments.mean - fills) / present
+    variances = np.maximum(moments.deviation**2 / present - shares * shifts**2, moments.deviation**2)
+    return moments._replace(
+        mean=np.where(shares > 0, fills + shifts, moments.mean),
+        deviation=np.where(shares > 0, np.sqrt(variances), moments.deviation),
+    )
+
+
+def _missing_shares(unscaled: Preprocessor, points: Points, filled: Mapping[int, Mask]) -> Doubles:
+    shares = np.zeros(points.d)
+    for feature, span in zip(unscaled.features, unscaled.spans, strict=True):
+        if feature.is_quantity and span.start in filled:
+            shares[span] = np.average(filled[span.start], weights=points.weights if points.weighted else None)
+    return shares
+
+
 def _balance(unscaled: Preprocessor, scaling: Scaling, points: Points, moments: Moments, *, by_spread: bool) -> None:
     """Lets each encoder correct the scaling of its own columns."""
     for feature, span in zip(unscaled.features, unscaled.spans, strict=True):
@@ -112,6 +133,8 @@ def learn_scaling(
     scaling = _with_limits(scaling, tails, moments)
     if len(scaling.limited):  # or a stray value would squeeze the others together
         moments = measure(scaling)
+    if filled and unscaled.skips_missing:
+        moments = _of_present_cells(moments, unscaled, scaling, _missing_shares(unscaled, points, filled))
 
     scaling = fit_scaling(active, moments, scale, scaling)
     if scale == "standard":

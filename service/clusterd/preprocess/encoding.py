@@ -47,7 +47,7 @@ class Encoded(NamedTuple):
     matrix: Floats
     kept: Indices | None = None  # the rows that the matrix holds, if some were dropped
     notices: Sequence[Notice] = ()
-    filled: Mapping[int, Mask] = MappingProxyType({})  # for a column of the matrix, the rows whose number is made up
+    filled: Mapping[int, Mask] = MappingProxyType({})  # by a feature's first column, the rows that lack it
 
 
 def _columns(table: Table, features: Sequence[Encoder]) -> list[pl.Series]:
@@ -84,6 +84,7 @@ def encode(
     missing: Missing,
     run: Run,
     *,
+    skips_missing: bool,
     fitting: bool = False,
 ) -> Encoded:
     """Encodes the rows that can be placed. Only when `fitting` do messages advise the option `missing`."""
@@ -116,12 +117,14 @@ def encode(
 
     if missing_masks:
         total = sum(map(np.count_nonzero, missing_masks.values()))
-        message = f"Filled {total} missing cell(s) with the median, or a level of their own: {_counted(missing_masks)}."
-        notices.append(notice("imputed", message, option))
+        treatment = f"Filled {total} missing cell(s) with the median, or a level of their own"
+        if skips_missing:
+            treatment = f"Rows with {total} missing cell(s) in all are judged by the cells that they have"
+        notices.append(notice("imputed", f"{treatment}: {_counted(missing_masks)}.", option))
     spans = zip(features, spans_of(features), strict=True)
     filled = {
         span.start: missing_masks[feature.name]
         for feature, span in spans
-        if feature.name in missing_masks and feature.is_quantity
+        if feature.name in missing_masks and (feature.is_quantity or skips_missing)
     }
     return Encoded(matrix_of(features, cells, run), with_values, notices, filled)

@@ -60,7 +60,7 @@ class PreprocessOptions(DistanceOptions, FileOptions):
         return self
 
     def resolved(self, columns: Sequence[str]) -> Self:
-        """With columns named as the rows name them; an error if one is absent or has two roles."""
+        """Returns the options with columns named as the rows name them. Refuses one that is absent or has two roles."""
         single = {
             option: find_column(name, columns, option)
             for option in ROLES
@@ -118,8 +118,12 @@ class PreprocessOptions(DistanceOptions, FileOptions):
             return "error"
         return "drop" if self.metric == "haversine" else "impute"  # a median place is nowhere
 
+    def skips_missing(self, *, named: bool) -> bool:
+        """Whether a row is judged by the cells that it has. A direction or a place needs all of them."""
+        return named and self.metric not in SPHERICAL
+
     def for_columns(self, columns: Sequence[str], *, named: bool) -> Self:
-        """Resolved, and with what need not be left to the cells: all of a matrix is features, and none is a code."""
+        """Returns the options resolved for these columns. All of a matrix is features, and none of it is a code."""
         options = self.resolved(columns)
         roles = options.roles
         features = options.features or [name for name in columns if name not in roles]

@@ -1,17 +1,20 @@
 """The way from a caller's rows to the space that is clustered. A model stores it, and `/predict` repeats it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from clusterd.core.arrays import Doubles, Floats, Indices
+from clusterd.core.arrays import Doubles, Floats, Indices, Mask
 from clusterd.core.metrics.distances import SPHERICAL, Metric, to_degrees
+from clusterd.core.predictors.base import Predictor
 from clusterd.core.run import Run
 from clusterd.errors import InvalidInputError, listed
 from clusterd.preprocess.encoders.base import Encoder
 from clusterd.preprocess.encoding import Encoded, Missing, encode, spans_of
 from clusterd.preprocess.geometry import directions, to_unit_vectors
+from clusterd.preprocess.imputation import Gaps
 from clusterd.preprocess.scaling import Scaling
 from clusterd.tables.rows import (
     ROW_NAMES,
@@ -36,6 +39,7 @@ class Preprocessor:
     n_columns: int  # of the training rows, features or not
     precision: str  # what scaled rows are rounded to, so that a training row is prepared to the same bits again
     missing: Missing
+    skips_missing: bool  # whether a row is judged by the cells that it has; else its fills count as values
     markers: list[str]
     decimal: DecimalMark | None
     id_column: str | None
@@ -76,13 +80,13 @@ class Preprocessor:
         return len(rows) if isinstance(rows, Table) or rows.ndim > 1 or len(self.features) == 1 else 1
 
     def encode(self, rows: Rows, run: Run) -> Encoded:
-        """Columns match by name where both sides have names, and else by position."""
+        """Encodes new rows. Columns match by name where both sides have names, and else by position."""
         rows = self._by_name(rows) if isinstance(rows, Table) else self._by_position(rows)
         if not isinstance(rows, Table):
             return Encoded(rows)
         if self.decimal:
             rows = replace(rows, decimal=settled(rows.decimal, self.decimal))
-        return encode(rows, self.features, self.markers, self.missing, run)
+        return encode(rows, self.features, self.markers, self.missing, run, skips_missing=self.skips_missing)
 
     def _by_name(self, table: Table) -> Table:
         if self.named or set(self.names) <= set(map(name_key, table.frame.columns)):
@@ -114,7 +118,7 @@ class Preprocessor:
             )
 
     def transform(self, encoded: Floats, run: Run, kept: Indices | None = None, *, in_place: bool = False) -> Floats:
-        """`kept` numbers the rows, for messages."""
+        """Returns encoded rows in the space that is clustered, fills and all. `kept` numbers them, for messages."""
         if self.metric == "haversine":
             return to_unit_vectors(encoded, self.names, kept)
         if not self._is_scaled and self.metric != "cosine":
@@ -123,15 +127,46 @@ class Preprocessor:
         scaled = self.scaling.apply(encoded, out, run) if self._is_scaled else encoded
         return directions(scaled, out, kept, run) if self.metric == "cosine" else scaled
 
+    def gaps(self, filled: Mapping[int, Mask]) -> Gaps | None:
+        """Returns the cells that are to have no say in their rows' clusters, if there are any."""
+        if not (filled and self.skips_missing):
+            return None
+        rows = np.flatnonzero(np.logical_or.reduce(list(filled.values())))
+        missing = np.zeros((len(rows), self.spans[-1].stop), bool)
+        for span in self.spans:
+            if span.start in filled:
+                missing[:, span] = filled[span.start][rows, None]
+        return Gaps(rows, missing) if len(rows) else None
+
+    def prepare(self, encoded: Encoded, predictor: Predictor, run: Run) -> Floats:
+        """Returns encoded rows ready for the predictor: transformed, and completed where cells are missing."""
+        prepared = self.transform(encoded.matrix, run, encoded.kept)
+        if gaps := self.gaps(encoded.filled):
+            prepared = prepared.copy() if prepared is encoded.matrix else prepared
+            gaps.complete(prepared, predictor, run)
+        return prepared
+
+    def without_limits(self, encoded: Encoded, prepared: Floats, run: Run) -> Floats:
+        """Returns prepared rows with each stray value as far out as it really is."""
+        if not len(at := self.scaling.limited):
+            return prepared
+        is_stray = np.zeros(prepared.shape, bool)
+        is_stray[:, at] = self.scaling.beyond_limits(encoded.matrix)
+        if not is_stray.any():
+            return prepared
+        unlimited = replace(self, scaling=self.scaling.unlimited).transform(encoded.matrix, run, encoded.kept)
+        return np.where(is_stray, unlimited, prepared)
+
     def unprepare(self, prepared: Doubles) -> Doubles:
-        """Back to encoded columns. A cosine model's centres are directions, and stay of unit length."""
+        """Returns prepared rows as encoded ones. A cosine model's centres are directions, and stay of unit length."""
         return to_degrees(prepared) if self.metric == "haversine" else self.scaling.invert(prepared)
 
     def by_feature(self, parts: Doubles) -> Doubles:
-        """(rows, prepared columns) added up to (rows, features). Not for haversine, whose columns mix them."""
+        """Adds (rows, prepared columns) up to (rows, features). Not for haversine, whose columns mix them."""
         return np.add.reduceat(parts, [span.start for span in self.spans], axis=1)
 
     def in_user_units(self, prepared: Doubles) -> list[list[float | str]]:
+        """Returns a value in the caller's terms for each feature of each prepared row."""
         return self.decode(self.unprepare(prepared))
 
     def decode(self, values: Floats) -> list[list[float | str]]:

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
-from clusterd.core.arrays import Doubles, Floats, Indices, Points
+from clusterd.core.arrays import Doubles, Floats, Indices, Mask, Points
 from clusterd.core.kernels.moments import measure_columns
 from clusterd.core.quantiles import quantiles
 from clusterd.core.run import Run
@@ -62,6 +62,11 @@ class Scaling:
     def unlimited(self) -> Self:
         """The same scaling without its lows and highs."""
         return replace(self, lows=self.lows * np.nan, highs=self.highs * np.nan)
+
+    def beyond_limits(self, rows: Floats) -> Mask:
+        """Returns, for each row and each `limited` column, whether the value is stray."""
+        values = rows[:, self.limited]
+        return (values < self.lows[self.limited]) | (values > self.highs[self.limited])
 
     def compress(self, rows: Floats) -> Floats:
         """Returns the rows within their limits and with their logarithms."""

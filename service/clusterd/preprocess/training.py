@@ -40,6 +40,8 @@ PROBE_CELLS = 40_000
 
 
 class PreparedData(NamedTuple):
+    """Training rows in the space that is clustered, with what was learnt on the way."""
+
     preprocessor: Preprocessor
     scale: Scale
     skew_columns: list[str] | None  # those whose logarithm `skew` took; None if it left the rows alone
@@ -49,25 +51,29 @@ class PreparedData(NamedTuple):
     truth: pl.Series | None  # of the kept rows
     ignored: list[Ignored]
     notices: list[Notice]
-    filled: Mapping[int, Mask]  # for a column of `points`, the rows whose number is made up
+    filled: Mapping[int, Mask]  # by a feature's first column, the rows that lack it
     excluded: ExcludedColumns | None  # of the kept rows
 
     def positions(self, among_points: Indices) -> Indices:
-        """Where some rows of `points` stand among all rows."""
+        """Returns where some rows of `points` stand among all rows."""
         return among_points if self.kept is None else self.kept[among_points]
 
     def ids_at(self, positions: Indices) -> list[str | int | float | None]:
-        """For want of ids, the positions themselves."""
+        """Returns the ids of some rows, or for want of those their positions."""
         ids: list[str | int | float | None] = positions.tolist() if self.ids is None else self.ids[positions].to_list()
         return ids
 
+    def named_rows(self, among_points: Indices) -> str:
+        """Returns some rows of `points` as a message names them."""
+        return f"{'rows' if self.ids is None else 'ids'} {listed(self.ids_at(self.positions(among_points)))}"
+
     def measured(self) -> Measured | None:
-        """The part of a table that is measurements, if there is any other: categories, flags and filled cells."""
+        """Returns the part of a table that is measurements, if there is any other: categories, flags and gaps."""
         preprocessor, rows = self.preprocessor, self.points.rows
         if preprocessor.metric == "haversine":
             return None
         spans = zip(preprocessor.features, preprocessor.spans, strict=True)
-        columns = [span.start for feature, span in spans if feature.reads_numbers]
+        columns = [span.start for feature, span in spans if feature.is_quantity]
         if preprocessor.named:
             columns = [column for column in columns if not is_two_valued(rows[:, column])]
         if len(columns) == self.points.d and not self.filled:
@@ -79,6 +85,7 @@ class PreparedData(NamedTuple):
 
 
 def check_weights(weights: Doubles, name: str) -> None:
+    """Refuses weights that are missing, negative or all zero."""
     if not (weights >= 0).all():
         row = int(np.argmin(weights >= 0))
         problem = "Missing weight" if np.isnan(weights[row]) else "Negative weight"
@@ -122,23 +129,15 @@ def _dominance(preprocessor: Preprocessor, points: Points) -> list[Notice]:
     return [notice("dominant_column", message, "scale")]
 
 
-def _stray_notices(
-    preprocessor: Preprocessor, encoded: Floats, kept: Indices | None, ids: pl.Series | None
-) -> list[Notice]:
-    scaling, at = preprocessor.scaling, preprocessor.scaling.limited
-    is_stray = (encoded[:, at] < scaling.lows[at]) | (encoded[:, at] > scaling.highs[at])
-    if not is_stray.any():
-        return []
-
-    rows = np.flatnonzero(is_stray.any(axis=1))
-    rows = rows if kept is None else kept[rows]
-    which = f"rows {listed(rows.tolist())}" if ids is None else f"ids {listed(ids[rows].to_list())}"
-    names = [name for name, span in zip(preprocessor.names, preprocessor.spans, strict=True) if span.start in at]
+def _stray_notice(data: PreparedData, rows: Indices) -> Notice:
+    preprocessor = data.preprocessor
+    spans = zip(preprocessor.names, preprocessor.spans, strict=True)
+    names = [name for name, span in spans if span.start in preprocessor.scaling.limited]
     message = (
-        f"{len(rows)} row(s) lie far beyond all others in {listed(names)}: {which}. They are clustered as if they lay "
-        "at the end of the others. Check them, or set skew to none to take them as they are."
+        f"{len(rows)} row(s) lie far beyond all others in {listed(names)}: {data.named_rows(rows)}. They are clustered "
+        "as if they lay at the end of the others. Check them, or set skew to none to take them as they are."
     )
-    return [notice("stray_values", message, "skew")]
+    return notice("stray_values", message, "skew")
 
 
 def _encode(
@@ -154,7 +153,8 @@ def _encode(
     if options.metric == "haversine" and not all(feature.reads_numbers for feature in choice.features):
         raise InvalidInputError("invalid_coordinate", "Latitude and longitude must be numbers, in decimal degrees.")
     table = replace(table, notices=(*table.notices, *choice.notices))
-    return choice, encode(table, choice.features, options.markers, missing, run, fitting=True)
+    skips = options.skips_missing(named=isinstance(rows, Table))
+    return choice, encode(table, choice.features, options.markers, missing, run, skips_missing=skips, fitting=True)
 
 
 def _no_rows_left(missing: Missing) -> InvalidInputError:
@@ -167,7 +167,7 @@ def _no_rows_left(missing: Missing) -> InvalidInputError:
 def prepare_training(
     rows: Rows, options: PreprocessOptions, run: Run, moments_of: MomentsOf | None = None
 ) -> PreparedData:
-    """With `moments_of`, the rows are a sample, and that function measures the whole."""
+    """Learns a preprocessor and prepares the rows. With `moments_of`, they are a sample, and it measures the whole."""
     named, columns, decimal, headers = isinstance(rows, Table), column_names(rows), None, {}
     if isinstance(rows, Table):
         headers = {name: header for header in columns if (name := tidy_name(header)) != header}
@@ -192,6 +192,7 @@ def prepare_training(
         n_columns=len(columns),
         precision=matrix.dtype.name,
         missing=missing,
+        skips_missing=options.skips_missing(named=named),
         markers=options.markers,
         decimal=None if decimal == "unclear" else decimal,
         id_column=options.id_column or choice.identifier,
@@ -199,14 +200,28 @@ def prepare_training(
     )
     scaling, skew_columns = learn_scaling(unscaled, Points.of(matrix, weights), filled, options, moments_of, run)
     preprocessor = replace(unscaled, scaling=scaling)
-    ids = row_ids(as_table(rows).frame[preprocessor.id_column]) if preprocessor.id_column else None
-    notices = [*notices, *_stray_notices(preprocessor, matrix, kept, ids)]
+    strays = np.flatnonzero(scaling.beyond_limits(matrix).any(axis=1))
 
     is_ours = isinstance(rows, Table) or not np.may_share_memory(matrix, rows)
-    points = Points.of(preprocessor.transform(matrix, run, kept, in_place=is_ours), weights)
-    if scale == "none" and not options.feature_weights and options.metric not in SPHERICAL:
-        notices = [*notices, *_dominance(preprocessor, points)]
-    excluded = encode_excluded(as_table(rows), options, kept, run) if options.exclude else None
-    return PreparedData(
-        preprocessor, scale, skew_columns, points, kept, ids, truth, choice.ignored, notices, dict(filled), excluded
+    prepared = preprocessor.transform(matrix, run, kept, in_place=is_ours)
+    if gaps := preprocessor.gaps(filled):
+        gaps.complete_from_neighbours(prepared, weights, run)
+
+    data = PreparedData(
+        preprocessor=preprocessor,
+        scale=scale,
+        skew_columns=skew_columns,
+        points=Points.of(prepared, weights),
+        kept=kept,
+        ids=row_ids(as_table(rows).frame[preprocessor.id_column]) if preprocessor.id_column else None,
+        truth=truth,
+        ignored=choice.ignored,
+        notices=list(notices),
+        filled=dict(filled),
+        excluded=encode_excluded(as_table(rows), options, kept, run) if options.exclude else None,
     )
+    if len(strays):
+        data.notices.append(_stray_notice(data, strays))
+    if scale == "none" and not options.feature_weights and options.metric not in SPHERICAL:
+        data.notices.extend(_dominance(preprocessor, data.points))
+    return data

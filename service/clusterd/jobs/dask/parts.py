@@ -87,9 +87,15 @@ class DatasetPart:
         check_weights(np.append(weights, 1), self.weight_column)
         return Points.of(encoded.matrix, weights if encoded.kept is None else weights[encoded.kept]), encoded
 
-    def _prepared(self, preprocessor: Preprocessor) -> Points:
+    def _prepared(self, preprocessor: Preprocessor, predictor: Predictor | None = None) -> Points:
+        """Gaps are completed from the predictor's centres, or before there are any from other rows."""
         points, encoded = self._encoded(self._rows(), preprocessor)
-        return points.with_rows(preprocessor.transform(points.rows, SERIAL, encoded.kept)).positive()
+        if predictor:
+            return points.with_rows(preprocessor.prepare(encoded, predictor, SERIAL)).positive()
+        rows = preprocessor.transform(encoded.matrix, SERIAL, encoded.kept)
+        if gaps := preprocessor.gaps(encoded.filled):
+            gaps.complete_from_neighbours(rows, points.weights, SERIAL)
+        return points.with_rows(rows).positive()
 
     def draw(self, share: float) -> tuple[Indices, Rows]:
         """Returns a uniform sample of this share of the rows: their positions, and the rows."""
@@ -110,8 +116,9 @@ class DatasetPart:
 
     def partial_sums(self, preprocessor: Preprocessor, centres: Doubles, unit: float) -> PartialSums:
         """Assigns the rows to the centres, and returns their share of a Lloyd step."""
-        points = self._prepared(preprocessor)
-        points = points.with_rows(replace(NearestCentre.of(centres), unit=unit).rescale(points.rows))
+        predictor = replace(NearestCentre.of(centres), unit=unit)
+        points = self._prepared(preprocessor, predictor)
+        points = points.with_rows(predictor.rescale(points.rows))
         labels, squared = assign(points.rows, packed(centres), SERIAL)
         totals = tally(points, labels, centres, SERIAL)
 
@@ -121,23 +128,25 @@ class DatasetPart:
 
     def sizes(self, preprocessor: Preprocessor, predictor: Predictor) -> Indices:
         """Counts the rows of each cluster."""
-        matrix, kept, *_ = preprocessor.encode(self._rows(), SERIAL)
-        labels = predictor.predict(preprocessor.transform(matrix, SERIAL, kept), SERIAL)[0]
+        encoded = preprocessor.encode(self._rows(), SERIAL)
+        labels = predictor.predict(preprocessor.prepare(encoded, predictor, SERIAL), SERIAL)[0]
         return np.bincount(labels, minlength=len(predictor.ids))
 
     def label(self, preprocessor: Preprocessor, predictor: Predictor) -> LabelledPart:
         """Labels the rows into a file. One that a repeated task wrote in vain is named by no row, and is swept."""
         rows = self._rows()
-        encoded, (_, kept, _, filled) = self._encoded(rows, preprocessor)
-        labels, distances = predictor.predict(preprocessor.transform(encoded.rows, SERIAL, kept), SERIAL)
-        totals = tally(Points.of(encoded.rows), labels, np.zeros((len(predictor.ids), encoded.d)), SERIAL)
+        points, encoded = self._encoded(rows, preprocessor)
+        labels, distances = predictor.predict(preprocessor.prepare(encoded, predictor, SERIAL), SERIAL)
+        totals = tally(Points.of(points.rows), labels, np.zeros((len(predictor.ids), points.d)), SERIAL)
 
         ids = pack_ids(row_ids(self._column(rows, preprocessor.id_column)) if preprocessor.id_column else None)
-        assigned = LabelledRows(among_all(labels, kept, self.n), among_all(distances, kept, self.n), ids)
+        assigned = LabelledRows(
+            among_all(labels, encoded.kept, self.n), among_all(distances, encoded.kept, self.n), ids
+        )
         file = artifacts.save(self.blobs, write_labels(assigned))
 
-        inertia = float(encoded.weigh(costs(distances, predictor.metric)).sum())
-        return LabelledPart(file, totals.sums, count_missing(filled, labels, totals.sums.shape), inertia)
+        inertia = float(points.weigh(costs(distances, predictor.metric)).sum())
+        return LabelledPart(file, totals.sums, count_missing(encoded.filled, labels, totals.sums.shape), inertia)
 
 
 @cache

@@ -123,6 +123,11 @@ class Encoder(ABC):
         return (None,)
 
     @property
+    def rungs(self) -> Sequence[str]:
+        """The words for a quantity's values 1, 2 and so on, if it has any."""
+        return ()
+
+    @property
     def width(self) -> int:
         """The number of its encoded columns."""
         return len(self.column_levels)

@@ -64,7 +64,7 @@ def positions_as_numbers(levels: Sequence[str], decimal: Decimal) -> dict[str, i
 
 @dataclass(frozen=True, kw_only=True)
 class CategoryEncoder(Encoder):
-    """A missing cell is a level too, if training had one. An unseen level is none of the levels."""
+    """A missing cell is encoded as a level too, if training had one. An unseen level is none of the levels."""
 
     kind = "category"
     stored_fields: ClassVar = {"levels": list[str]}
