@@ -26,8 +26,9 @@ FREQUENCIES = {1 - 1e-9: "is", 0.95: "almost always", 0.6: "mostly", 0: "often"}
 
 def encoded_columns(model: Model) -> list[Column]:
     """Returns each encoded column with the sample's values."""
-    labels = [(feature.name, level) for feature in model.preprocessor.features for level in feature.column_levels]
-    return [Column(*label, values) for label, values in zip(labels, model.sample.encoded.T, strict=True)]
+    labels = [(feature, level) for feature in model.preprocessor.features for level in feature.column_levels]
+    columns = zip(labels, model.sample.encoded.T, strict=True)
+    return [Column(feature.name, level, values, feature.rungs) for (feature, level), values in columns]
 
 
 def _standardised(values: Floats, rows: Floats, weights: Doubles, middle: Doubles) -> Doubles:
@@ -124,7 +125,7 @@ class Facts:
         return bool(self.effects[position, at] >= 0 and self.model.means[position, at] >= COMMON)
 
     def _phrase(self, position: int, at: int) -> str:
-        (feature, level, values), mean = self.columns[at], float(self.model.means[position, at])
+        (feature, level, values, _), mean = self.columns[at], float(self.model.means[position, at])
         if level is None and is_two_valued(values) and values.min() < values.max():
             share = (mean - values.min()) / (values.max() - values.min())
             is_high = self.effects[position, at] >= 0
@@ -148,7 +149,7 @@ class Facts:
         return {at: self._phrase(position, at) for at in chosen}
 
     def _contrast(self, group: list[int], at: int) -> list[str]:
-        (feature, level, _), means = self.columns[at], self.model.means[group, at]
+        (feature, level, *_), means = self.columns[at], self.model.means[group, at]
         if level is not None:
             return [f"{feature} {level} in {share:.0%}" for share in means]
         phrases = [self._phrase(position, at) for position in group]

@@ -22,6 +22,7 @@ DISTINCTIVE, RULE_COLUMNS, TYPICAL = 5, 8, 3
 class FeatureProfile(TypedDict):
     """A number has `mean`, which is exact, and quartiles; a category has the exact share of each of its `levels`.
 
+    Those of a worded scale count from 1 along its `scale`.
     Filled cells count in none of these. `missing` is their share, where there are any. A column that is
     `excluded` had no part in the fit.
     """
@@ -32,6 +33,7 @@ class FeatureProfile(TypedDict):
     median: NotRequired[float]
     q3: NotRequired[float]
     missing: NotRequired[float]
+    scale: NotRequired[list[str]]
     levels: NotRequired[dict[str, float]]
     excluded: NotRequired[bool]
 
@@ -123,7 +125,7 @@ def _telling_columns(facts: Facts, position: int) -> list[int]:
     """Each feature once, strongest first; a category by the level that the cluster has more of."""
     found: dict[str, int] = {}
     for at in facts.ranked(position):
-        feature, level, _ = facts.columns[at]
+        feature, level, *_ = facts.columns[at]
         if level is None or facts.effects[position, at] >= 0:
             found.setdefault(feature, at)
         if len(found) == MOST_FEATURES:

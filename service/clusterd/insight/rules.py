@@ -34,6 +34,7 @@ class Column(NamedTuple):
     feature: str
     level: str | None
     values: Floats
+    rungs: Sequence[str] = ()  # of a worded scale: the words for 1, 2 and so on
 
 
 def _round_between(low: float, high: float) -> float:
@@ -59,7 +60,8 @@ def _best_condition(
     above, at = np.unravel_index(scores.argmax(), scores.shape)
     cut = _round_between(float(values[cuts[at]]), float(values[cuts[at] + 1]))
     if column.level is None:
-        condition = Condition(feature=column.feature, operator=">" if above else "<=", value=cut)
+        value = column.rungs[int(cut) - 1] if column.rungs else cut
+        condition = Condition(feature=column.feature, operator=">" if above else "<=", value=value)
     else:
         condition = Condition(feature=column.feature, operator="==" if above else "!=", value=column.level)
     return float(scores.max()), condition, allowed & ((column.values > np.float64(cut)) == above)
@@ -68,7 +70,8 @@ def _best_condition(
 def _spelled(condition: Condition) -> str:
     value = condition["value"]
     if isinstance(value, str):
-        return f"{condition['feature']} is {'not ' * (condition['operator'] == '!=')}{value}"
+        relation = {"==": "is", "!=": "is not", ">": "is above", "<=": "is at most"}[condition["operator"]]
+        return f"{condition['feature']} {relation} {value}"
     return f"{condition['feature']} {condition['operator']} {value:.15g}"
 
 
@@ -83,7 +86,7 @@ def find_rule(columns: Sequence[Column], inside: Mask, weights: Doubles) -> Clus
             break
         score, condition, allowed = best
         # A tighter bound on the same side replaces the looser.
-        level = condition["value"] if isinstance(condition["value"], str) else None
+        level = str(condition["value"]) if condition["operator"] in ("==", "!=") else None
         conditions[condition["feature"], condition["operator"], level] = condition
 
     hits = float(weights @ (inside & allowed))

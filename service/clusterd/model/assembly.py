@@ -53,7 +53,7 @@ def _encoded_means(fitted: Fitted, run: Run) -> Doubles:
     if preprocessor.metric == "haversine":
         return means
 
-    if not preprocessor.is_linear:
+    if not preprocessor.is_linear or (fitted.data.filled and preprocessor.skips_missing):
         encoded = Points.of(preprocessor.encode(fitted.rows, run).matrix)
         means = tally(*without_noise(encoded, clustering.labels), means, run).means()
     if not fitted.data.filled:

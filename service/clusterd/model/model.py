@@ -15,6 +15,7 @@ from clusterd.core.predictors.base import Predictor
 from clusterd.core.run import Run
 from clusterd.errors import ConflictError
 from clusterd.preprocess.encoders.base import Encoder
+from clusterd.preprocess.encoding import Encoded
 from clusterd.preprocess.preprocessor import Preprocessor
 
 
@@ -132,7 +133,8 @@ class Model:
         _, strata, counts = np.unique(labels, return_inverse=True, return_counts=True)
         sizes = np.append(self.sizes, self.n_rows - self.sizes.sum())
         weights = sizes[np.where(labels < 0, -1, np.searchsorted(self.cluster_ids, labels))] / counts[strata]
-        prepared = self.preprocessor.transform(training_data.sample, Run())
+        encoded = Encoded(training_data.sample, filled=training_data.sample_missing)
+        prepared = self.preprocessor.prepare(encoded, self.predictor, Run())
         return Sample(
             training_data.sample_rows, training_data.sample, prepared, labels, weights, len(labels) == self.n_rows
         )

@@ -11,9 +11,10 @@ from clusterd.core.arrays import Doubles, Floats, Labels
 from clusterd.core.run import Run
 from clusterd.errors import Notice, TooLargeError, notice, quoted
 from clusterd.insight.anomalies import anomaly_scores
-from clusterd.insight.explanations import explain
+from clusterd.insight.explanations import all_distances, explain
 from clusterd.model.model import Model
 from clusterd.operations.own_rows import write_own_rows
+from clusterd.preprocess.encoding import Encoded
 from clusterd.schemas.options import PredictOptions
 from clusterd.schemas.replies import to_json
 from clusterd.storage.artifacts import load_model
@@ -61,13 +62,19 @@ def _ids_missing(id_column: str) -> Notice:
 
 
 def _extras(
-    model: Model, prepared: Floats, labels: Labels, distances: Doubles, options: PredictOptions, run: Run
+    model: Model,
+    encoded: Encoded,
+    prepared: Floats,
+    labels: Labels,
+    distances: Doubles,
+    options: PredictOptions,
+    run: Run,
 ) -> dict[str, Any]:
     """Returns an array, or for explanations a list, with an entry for each prepared row."""
     extras: dict[str, Any] = {}
     if "anomaly" in options.include:
         contamination = options.contamination or model.contamination
-        extras["anomaly_scores"] = anomaly_scores(model, prepared, labels, distances, contamination, run)
+        extras["anomaly_scores"] = anomaly_scores(model, encoded, prepared, labels, distances, contamination, run)
     k = len(model.sizes)
     for extra, cells in {"all_distances": k, "explanation": k + 10 * prepared.shape[1]}.items():
         if extra in options.include and len(prepared) * cells > MOST_REPLY_CELLS:
@@ -76,9 +83,9 @@ def _extras(
                 f"With {extra}, this model takes {MOST_REPLY_CELLS // cells} rows at a time. Send fewer.",
             )
     if "all_distances" in options.include:
-        extras["all_distances"] = model.predictor.all_distances(prepared, run)
+        extras["all_distances"] = all_distances(model, encoded, prepared, run)
     if "explanation" in options.include:
-        extras["explanation"] = np.array(explain(model, prepared, labels, run), object)
+        extras["explanation"] = np.array(explain(model, encoded, prepared, labels, run), object)
     return extras
 
 
@@ -102,19 +109,19 @@ class _Assigned(NamedTuple):
 
 
 def _assign(model: Model, rows: Rows, options: PredictOptions, run: Run) -> _Assigned:
-    encoded, kept, notices, _ = model.preprocessor.encode(rows, run)
-    prepared = model.preprocessor.transform(encoded, run, kept)
+    encoded = model.preprocessor.encode(rows, run)
+    prepared = model.preprocessor.prepare(encoded, model.predictor, run)
     labels, distances = model.predictor.predict(prepared, run)
-    extras = _extras(model, prepared, labels, distances, options, run) if options.include else {}
+    extras = _extras(model, encoded, prepared, labels, distances, options, run) if options.include else {}
 
-    if kept is not None:
+    if (kept := encoded.kept) is not None:
         n = model.preprocessor.count_rows(rows)
         labels = among_all(labels, kept, n)
         distances = among_all(distances, kept, n)
         extras = {name: among_all(values, kept, n) for name, values in extras.items()}
     if "anomaly_scores" in extras:
         extras["anomalies"] = extras["anomaly_scores"] > 1
-    return _Assigned(labels, distances, extras, notices)
+    return _Assigned(labels, distances, extras, encoded.notices)
 
 
 def predict(head: ModelHead, model: Model, rows: Rows, options: PredictOptions, run: Run) -> Answer:
