@@ -182,6 +182,6 @@ def test_a_missing_level_makes_no_cluster(server):
 def test_dask_judges_a_row_by_the_cells_that_it_has(cluster):  # noqa: F811
     server, (frame, segments) = cluster[0], with_holes()
     dataset = in_parts(server, map(csv, frame.iter_slices(200)))
-    model = server.fit(dataset_id=dataset, engine="dask", k=3, feature_weights={"income": 25})
+    model = server.fit(dataset_id=dataset, engine="dask", k=3, exclude=["plan"], feature_weights={"income": 25})
     assert same_partition(server.labels(model), segments)
     assert server.predict(model, csv(frame))["labels"] == server.labels(model).tolist()

@@ -17,8 +17,8 @@ from clusterd.preprocess.imputation import Gaps
 from clusterd.preprocess.tails import most_strays
 from clusterd.preprocess.training import PreparedData
 
-# Stray rows are under this share of an even split, and this many root-mean-square radii from any other cluster.
-STRAY_OF_EVEN, STRAY_RADII = 0.15, 3.0
+# Stray rows are under this share of an even split, and this many times as far from other clusters as their own rows.
+STRAY_OF_EVEN, STRAY_REACH = 0.15, 1.5
 MOST_REFITS, MOST_STEPS = 3, 50
 
 
@@ -33,9 +33,10 @@ def _stray_rows(data: PreparedData, clustering: Clustering) -> Indices:
     if not is_tiny.any() or is_tiny.all():
         return np.empty(0, np.intp)
 
-    reach = STRAY_RADII * np.sqrt(np.average(clustering.distances**2, weights=points.each_weight()))
+    has_weight = points.each_weight() > 0
+    reach = STRAY_REACH * lengths(points.rows - centres[labels])[has_weight & ~is_tiny[labels]].max()
     far = [at for at in np.flatnonzero(is_tiny) if 0 < reach < lengths(centres[~is_tiny] - centres[at]).min()]
-    return np.flatnonzero(np.isin(labels, far) & (points.each_weight() > 0))
+    return np.flatnonzero(np.isin(labels, far) & has_weight)
 
 
 def _without_strays(data: PreparedData, rows: Indices) -> PreparedData:
