@@ -14,6 +14,7 @@ from clusterd.storage.results import NewDataset
 from clusterd.storage.row_files import StoredRows, checksum_for, read_checked, read_rows
 from clusterd.storage.row_source import RowSource
 from clusterd.tables.description import Column, describe
+from clusterd.tables.lines import with_lines
 from clusterd.tables.rows import as_table, name_key, settled
 
 
@@ -42,6 +43,8 @@ def part_frames(stored: StoredRows, blobs: Blobs, wanted: Sequence[str] | None =
 def store_part(source: RowSource, blobs: Blobs, run: Run) -> tuple[StoredRows, list[Column]]:
     """Writes the rows to a file. Returns its record, and the description of its columns."""
     columns = describe(source.load(blobs), run)
+    for summary in (column["summary"] for column in columns if "problem" in column["summary"]):
+        summary["problem"] = with_lines(summary["problem"], source.lines)
     return source.kept(blobs, durably=True), columns
 
 
@@ -66,4 +69,5 @@ def joined(whole: StoredRows, part: StoredRows) -> StoredRows:
         decimal=settled(whole["decimal"], part["decimal"]),
         notices=whole["notices"] + [notice for notice in part["notices"] if notice not in whole["notices"]],
         checksums=whole.get("checksums", {}) | part.get("checksums", {}),
+        origins=whole.get("origins", {}) | part.get("origins", {}),
     )

@@ -17,7 +17,7 @@ from clusterd.core.arrays import Floats
 from clusterd.core.run import Run
 from clusterd.errors import InvalidInputError, quoted
 from clusterd.preprocess.options import PreprocessOptions
-from clusterd.schemas.options import DriftOptions, PredictOptions
+from clusterd.schemas.options import DatasetOptions, DriftOptions, PredictOptions
 from clusterd.schemas.validation import from_text, validated
 from clusterd.storage.blobs import Blobs
 from clusterd.storage.row_files import SENT_SUFFIX, Origin, record_of
@@ -135,7 +135,10 @@ def read_body(body: Body, model: type[Options]) -> tuple[Options, Rows | None]:
 
 
 def _gives_rows_back(options: FileOptions) -> bool:
-    return isinstance(options, PredictOptions) and "rows" in options.include
+    """Whether the rows may be asked for as they came: by this request, or later from a dataset or a part of one."""
+    if isinstance(options, PredictOptions):
+        return "rows" in options.include
+    return type(options) in (DatasetOptions, FileOptions)
 
 
 def _drafted_file(body: Body, content: bytes, blobs: Blobs) -> Path:

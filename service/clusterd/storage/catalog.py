@@ -13,7 +13,7 @@ from clusterd.storage.database import Database
 from clusterd.storage.ids import new_id, timestamp
 from clusterd.storage.queries import Page, Record, one, page
 from clusterd.storage.results import ModelHead, NewDataset, NewModel, Result
-from clusterd.storage.row_files import StoredRows
+from clusterd.storage.row_files import StoredRows, files_of
 from clusterd.storage.schema import aliases, datasets, jobs, models, selections
 
 ARTIFACT_COLUMNS = models.c.artifact_key, models.c.artifact_sha256, models.c.artifact_size
@@ -33,7 +33,7 @@ def keys_of(table: sa.Table, record: Record) -> list[str]:
     if table is models:
         return [record.artifact_key, *record.label_keys]
     owns_rows = table is datasets or (table is jobs and record.owns_rows and record.rows)
-    return list(record.rows["keys"]) if owns_rows else []
+    return files_of(record.rows) if owns_rows else []
 
 
 def insert_result(connection: sa.Connection, tenant: str, result: Result) -> None:
@@ -197,4 +197,4 @@ class Catalog:
                 raise ConflictError(
                     "dataset_in_use", f"Job {listed(users, 2)} still needs this dataset. Wait for it, or cancel it."
                 )
-        self._forget(found.rows["keys"])
+        self._forget(files_of(found.rows))
