@@ -6,6 +6,7 @@ import polars as pl
 
 from clusterd.errors import InvalidInputError, quoted
 from clusterd.tables.rows import Decimal, DecimalMark, place
+from clusterd.tables.units import Amounts, could_be_amounts, read_amounts
 
 # Missing in any column; and missing among numbers only, since "none" or "-" can be a category's level.
 BLANKS = ["", "na", "n/a", "#n/a", "<na>", "nan", "null", "(null)", "\\n"]
@@ -41,13 +42,14 @@ _DATE = rf"(?i)^(?:(?:[a-z]{{3,9}},\s)?(?:{_DAY})(?:[t\s,]+(?:{_TIME}))?|{_TIME}
 
 
 def without(text: pl.Series, markers: Sequence[str]) -> pl.Series:
-    """The column with these markers, in any letter case, as nulls."""
+    """Returns the column with these markers, in any letter case, as nulls."""
     if not markers:
         return text
     return text.set(text.str.to_lowercase().is_in(markers).fill_null(value=False), None)
 
 
 def probe(text: pl.Series) -> pl.Series:
+    """Returns a few hundred of the cells that are not null, from all over the column."""
     present = text.drop_nulls()
     return present.gather_every(len(present) // PROBE_CELLS + 1)
 
@@ -64,6 +66,7 @@ def _is_bare_number(bare: pl.Series) -> pl.Series:
 
 
 def is_number(text: pl.Series) -> pl.Series:
+    """Marks the cells that are a number on their own, with or without a well-known currency."""
     return _is_bare_number(_bare(text))
 
 
@@ -71,27 +74,39 @@ def _share(matches: pl.Series) -> float:
     return float(matches.sum()) / len(matches) if len(matches) else 0.0
 
 
-def looks_numeric(text: pl.Series) -> bool:
-    """At least half of the cells are numbers, so any others are mistakes and not categories."""
+def looks_numeric(text: pl.Series, *, with_units: bool = True) -> bool:
+    """Whether the column holds numbers, so that any other cells are mistakes and not categories.
+
+    Half of the cells are enough if they are plain numbers. Amounts with a unit must be nearly all of them, and all of
+    a column that could be a category, as "2 years" is beside "10+ years".
+    """
     some = without(probe(text), NO_NUMBER).drop_nulls()
-    return _share(some.str.contains(r"\d|^\p{Sc}")) >= 0.5 and _share(is_number(some)) >= 0.5
+    if _share(some.str.contains(r"\d|^\p{Sc}")) < 0.5:
+        return False
+    if _share(is_number(some)) >= 0.5:
+        return True
+    if not with_units or not could_be_amounts(some):
+        return False
+    return _share(is_number(read_amounts(some).text)) >= (0.9 if 2 * some.n_unique() > len(some) else 1)
 
 
 def holds_codes(text: pl.Series) -> bool:
+    """Whether the column has digits that a number would not keep, such as leading zeros."""
     return bool(text.str.contains(_CODE).any()) and not text.str.contains(r"\d[.,]\d").any()
 
 
 def is_prose(text: pl.Series) -> pl.Series:
-    """Four words or more."""
+    """Marks the cells of four words or more."""
     return text.str.contains(r"\s.*\s.*\s")
 
 
 def looks_dated(text: pl.Series) -> bool:
+    """Whether most cells are dates or times."""
     return _share(without(probe(text), NO_NUMBER).drop_nulls().str.contains(_DATE)) >= 0.8
 
 
 def marks_shown(text: pl.Series) -> set[DecimalMark]:
-    """The decimal marks that some cell of a number column cannot be read without."""
+    """Returns the decimal marks that some cell of a number column cannot be read without."""
     marked = text.filter(text.str.contains("[.,]"))
     bare, priced = _bare(marked), marked.str.contains(_CURRENCY)
     dot = bare.str.contains(_NUMBER["."])
@@ -117,9 +132,10 @@ def could_be_grouped(text: pl.Series) -> bool:
 
 
 def looks_grouped(text: pl.Series) -> bool:
-    """As 702 beside 1.430 does, since a program that writes a last zero would also write 702.000.
+    """Whether dots seem to group thousands, as they do in 1.430 beside 702.
 
-    So does 1.431 among whole numbers that reach the hundreds.
+    A program that writes a last zero would also write 702.000.
+    They also do in 1.431 among whole numbers that reach the hundreds.
     """
     is_dotted = text.str.contains(".", literal=True)
     if is_dotted.all() or not is_dotted.any() or not text.str.contains(_THOUSANDS).all():
@@ -160,14 +176,19 @@ def _mark_of(text: pl.Series, bare: pl.Series, decimal: Decimal) -> DecimalMark:
 
 
 def to_numbers(text: pl.Series, decimal: Decimal, remedy: str = STRAY_REMEDY, option: str | None = None) -> pl.Series:
-    """Float64, or an error that names the first cell in the way. `option` is the one that `remedy` speaks of."""
+    """Reads the cells as Float64, or names the first one in the way. `option` is the one that `remedy` speaks of."""
     if (numbers := _plain_numbers(text, decimal)) is not None:
         return numbers
+
     text = without(text, NO_NUMBER)
-    bare = _bare(text)
-    if (strays := ~_is_bare_number(bare)).any():
-        raise InvalidInputError("non_numeric_value", f"Non-numeric value {_first(strays, text)}. {remedy}", option)
-    mark = _mark_of(text, bare, decimal)
+    amounts, bare = Amounts(text), _bare(text)
+    if not _is_bare_number(bare).all():
+        amounts = read_amounts(text)
+        bare = _bare(amounts.text)
+        if (strays := ~_is_bare_number(bare)).any():
+            raise InvalidInputError("non_numeric_value", f"Non-numeric value {_first(strays, text)}. {remedy}", option)
+
+    mark = _mark_of(amounts.text, bare, decimal)
     if (clashes := ~bare.str.contains(_NUMBER[mark]) & bare.str.contains(r"\d")).any():
         raise InvalidInputError(
             "ambiguous_number",
@@ -175,4 +196,5 @@ def to_numbers(text: pl.Series, decimal: Decimal, remedy: str = STRAY_REMEDY, op
             "Correct it.",
         )
     digits = bare.str.replace_all(rf"[{'.' if mark == ',' else ','}\s'’]", "")
-    return digits.str.replace(",", ".", literal=True).cast(pl.Float64)
+    numbers = digits.str.replace(",", ".", literal=True).cast(pl.Float64)
+    return numbers if amounts.factors is None else (numbers * amounts.factors).round_sig_figs(15)

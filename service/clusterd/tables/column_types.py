@@ -18,6 +18,7 @@ from clusterd.tables.cells import (
     to_numbers,
     without,
 )
+from clusterd.tables.flags import holds_ticks
 from clusterd.tables.names import NameHints, hints_of, words_of
 from clusterd.tables.numerals import NEARLY_ALL, find_numeral
 from clusterd.tables.rows import ROW_NAMES
@@ -39,13 +40,13 @@ class Verdict(NamedTuple):
 
 
 def as_text(column: pl.Series) -> pl.Series:
-    """Whole numbers read the same whether a format stored them as floats or as integers."""
+    """Returns the cells as text, in which whole numbers read the same whether they were floats or integers."""
     text = column.cast(pl.String)
     return text.str.strip_suffix(".0") if column.dtype == pl.Float64 else text
 
 
 def distinct_cells(column: pl.Series) -> tuple[pl.Series, Indices | slice]:
-    """The column's spellings, and each cell's place among them, so that each is worked out once."""
+    """Returns the column's spellings, and each cell's place among them, so that each is worked out once."""
     if len(column) <= FEW_LEVELS:
         return column, slice(None)
     text = as_text(column)
@@ -55,13 +56,13 @@ def distinct_cells(column: pl.Series) -> tuple[pl.Series, Indices | slice]:
 
 
 def level_keys(column: pl.Series) -> pl.Series:
-    """Each cell's level, like `name_key`; null where it is missing."""
+    """Returns each cell's level, like `name_key`; null where it is missing."""
     keys = without(as_text(column), BLANKS).str.normalize("NFKC").str.to_lowercase()
     return keys.str.replace_all(r"\s+", " ").str.strip_chars().str.replace(r"(\w)\.$", "$1")
 
 
 def count_levels(column: pl.Series, markers: Sequence[str] = ()) -> pl.DataFrame:
-    """Each level's `key` (null for missing cells), its commonest spelling as `level`, and its `count`, which falls."""
+    """Returns each level's `key` (null if missing), its commonest spelling as `level`, and its falling `count`."""
     spelled = as_text(column).alias("level").value_counts().sort("count", "level", descending=[True, False])
     spelled = spelled.with_columns(key=without(level_keys(spelled["level"]), markers))
     levels = spelled.group_by("key", maintain_order=True).agg(pl.col("level").first(), pl.col("count").sum())
@@ -115,6 +116,8 @@ def judge(column: pl.Series, *, is_first: bool = False) -> Verdict:
         return Verdict("empty")
     if column.name == ROW_NAMES:
         return Verdict("identifier")
+    if holds_ticks(column):
+        return Verdict("category")
 
     name = hints_of(column.name)
     if column.dtype != pl.String:

@@ -6,10 +6,23 @@ from collections.abc import Iterable
 import polars as pl
 
 from clusterd.errors import InvalidInputError, Notice, listed, notice, quoted
-from clusterd.tables.cells import could_be_grouped, holds_codes, looks_numeric, marks_shown, probe, to_numbers
+from clusterd.tables.cells import (
+    NO_NUMBER,
+    could_be_grouped,
+    holds_codes,
+    is_number,
+    looks_numeric,
+    marks_shown,
+    probe,
+    to_numbers,
+    without,
+)
 from clusterd.tables.names import names_a_code
 from clusterd.tables.rows import Decimal, DecimalMark, Table, place, require_size, settled, unique_names
+from clusterd.tables.units import read_amounts, starts_with_amounts
 
+# A longer column is first tried on a sample, where a word among its numbers soon shows.
+LONG_COLUMN = 20_000
 # A list as JSON, Python and NumPy print it. NumPy leaves out the commas, and breaks long lines.
 _ENTRY = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|nan|NaN|inf)"
 _OPENING = r"^\s*(?:array\()?\[\s*"
@@ -70,8 +83,11 @@ def _trimmed(text: pl.Series) -> pl.Series:
 
 
 def _is_quantity(text: pl.Series) -> bool:
-    """Codes and ids keep their spelling, unless that is a whole number's own."""
-    if not looks_numeric(text) or holds_codes(text):
+    """Whether to read a column as numbers now. Codes and ids keep their spelling, unless it is a whole number's own.
+
+    Amounts with a unit keep theirs too, for a model that has them as a category's levels.
+    """
+    if not looks_numeric(text, with_units=False) or holds_codes(text):
         return False
     return not names_a_code(text.name) or bool(text.str.contains(r"^\d+(?:\.0)?$").all())
 
@@ -82,6 +98,8 @@ def _typed(text: pl.Series, decimal: Decimal) -> pl.Series:
     if whole.null_count() == text.null_count():
         return whole
     if decimal not in (".", ",") and could_be_grouped(text):
+        return text
+    if len(text) > LONG_COLUMN and not is_number(read_amounts(without(probe(text), NO_NUMBER).drop_nulls()).text).all():
         return text
     try:
         return to_numbers(text, decimal)
@@ -95,21 +113,30 @@ def _percent_notices(numeric: list[pl.Series]) -> list[Notice]:
     return [notice("percent_signs", message)] if names else []
 
 
+def _unit_notices(columns: Iterable[pl.Series]) -> list[Notice]:
+    """Reports the units that are left off, since a model does not convert rows that come in others."""
+    numeric = (probe(column) for column in columns if starts_with_amounts(column) and looks_numeric(column))
+    units = [f"{quoted(some.name)} in {quoted(unit)}" for some in numeric if (unit := read_amounts(some).unit)]
+    message = f"Numbers are read without their unit: {', '.join(units[:5])}. Use the same unit throughout."
+    return [notice("units_dropped", message)] if units else []
+
+
 def typed_table(
     columns: Iterable[pl.Series],
     decimal: Decimal = None,
     shown: Iterable[DecimalMark] = (),
-    notices: Iterable[Notice] = (),
 ) -> Table:
-    """`shown` are the decimal marks of columns that were parsed already."""
+    """Returns the columns as a table. `shown` are the decimal marks of columns that were parsed already."""
     stored = [part for column in columns for part in _stored(column)]
     require_size(len(stored[0]) if stored else 0, len(stored))
     stored = [column.alias(name) for column, name in zip(stored, unique_names(c.name for c in stored), strict=True)]
+
     texts = {column.name: _trimmed(column) for column in stored if column.dtype == pl.String}
     numeric = [text for text in texts.values() if _is_quantity(text)]
     marks = set(shown).union(*(marks_shown(probe(text)) for text in numeric))
     decimal = settled(decimal, marks.pop() if len(marks) == 1 else None)
     texts |= {text.name: _typed(text, decimal) for text in numeric}
+
     typed = (texts.get(column.name, column) for column in stored)
     frame = pl.DataFrame([c.fill_nan(None) if c.dtype == pl.Float64 and math.isnan(c.sum()) else c for c in typed])
-    return Table(frame, decimal, (*notices, *_percent_notices(numeric)))
+    return Table(frame, decimal, (*_percent_notices(numeric), *_unit_notices(texts.values())))

@@ -12,6 +12,7 @@ FLAGS = {
     **dict.fromkeys(["yes", "true", "y", "t", "1", "1.0"], 1),
     **dict.fromkeys(["no", "false", "n", "f", "0", "0.0"], 0),
 }
+TICKS = {"x", "✓", "✔", "√", "checked", *(text for text, flag in FLAGS.items() if flag)}
 _WORDS = {"yes", "true", "no", "false"}
 FIT_REMEDY = "The column holds numbers: correct the cell, list it in missing_values, or name the features to use."
 
@@ -28,8 +29,16 @@ def flags_among(keys: Collection[str]) -> dict[str, int]:
     return {key: value for key, value in flags.items() if key in _WORDS}
 
 
+def holds_ticks(column: pl.Series) -> bool:
+    """Whether the column has one mark for yes and blanks for no, as a form's tick boxes are saved."""
+    if not column.has_nulls() or name_key(str(column.first(ignore_nulls=True))) not in TICKS:
+        return False
+    spellings = column.drop_nulls().unique().head(10)
+    return column.count() > 1 and len({name_key(str(mark)) for mark in spellings}) == 1
+
+
 def read_flags(text: pl.Series) -> pl.Series | None:
-    """Ones and zeros, if the column holds nothing but flags and gaps."""
+    """Returns ones and zeros, if the column holds nothing but flags and gaps."""
     if name_key(str(text.drop_nulls().first())) not in (*FLAGS, *NO_NUMBER):
         return None
     keys = without(text, NO_NUMBER).str.to_lowercase()

@@ -24,8 +24,8 @@ _CODES = {
     3: re.compile(rf"\b(?:zip|post(?:al)? ?code|plz|cep){_NUMBERED}|邮编$"),
     4: re.compile(rf"\b{_LONG_CODES}{_NUMBERED}|(?:电话|手机号)$"),
 }
-_KEYS = _any_of("no num # idx key code codigo row unnamed serial case ref account invoice record matricule")
-_KEY = re.compile(rf"\b{_KEYS}$|^(?:row )?index$|^(?:n°|nr|codigo|code) |(?:number|nummer|nr|id)$")
+_KEYS = _any_of("no num idx key code codigo row unnamed serial case ref account invoice record matricule")
+_KEY = re.compile(rf"\b{_KEYS}$|#$|^(?:row )?index$|^(?:n°|nr|codigo|code) |(?:number|nummer|nr|id)$")
 _ENDS_IN_ID = re.compile(r"(?:acid|bid|covid|fluid|grid|lipid|liquid|paid|solid)$")
 _MEASURES = _any_of("""
     of age amount balance cap cost count days hours income length minutes price profit revenue sales size total value
@@ -53,12 +53,14 @@ class NameHints(NamedTuple):
 
 
 def words_of(name: str) -> list[str]:
+    """Splits a name into lower-case words without accents."""
     plain = re.sub(r"[\u0300-\u036f]", "", unicodedata.normalize("NFKD", name.replace("º", "°")))
     return [word.lower() for word in re.findall(r"[Nn]°|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|#|[^\x00-\x7f]+", plain)]
 
 
 def hints_of(name: str) -> NameHints:
-    words = " ".join(words_of(name))
+    """Returns what a column's name suggests. One that was made up, as x0 is, suggests nothing."""
+    words = "" if re.fullmatch(r"x\d+", name) else " ".join(words_of(name))
     if _RATE.search(words):
         return NameHints(is_measure=True)
     return NameHints(
@@ -78,7 +80,7 @@ def names_a_code(name: str) -> bool:
 
 
 def find_column(name: str, columns: Sequence[str], option: str) -> str:
-    """The column that an option names, whatever its case and spacing. `option` may be a phrase that describes it."""
+    """Finds the column that an option names, whatever its case and spacing. `option` may be a phrase for it."""
     by_key = {name_key(column): column for column in columns}
     if name_key(name) in by_key:
         return by_key[name_key(name)]

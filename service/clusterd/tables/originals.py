@@ -1,7 +1,7 @@
 """A caller's rows as they came, to be given back with their clusters."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
@@ -36,6 +36,12 @@ class Original:
             return cls(rows.frame, rows.frame.columns)
         names = column_names(rows)
         return cls(pl.DataFrame(as_columns(rows), names, orient="row").fill_nan(None), names)
+
+    def with_numbers_of(self, table: Table) -> "Original":
+        """Gives a text file's columns the numbers that were read from them, where they spell nothing more."""
+        typed = {column.name: column for column in table.frame if column.dtype.is_numeric()}
+        found = {text.name: plain_numbers(text, typed[text.name]) for text in self.frame if text.name in typed}
+        return replace(self, values={name: numbers for name, numbers in found.items() if numbers is not None})
 
     def beside(self, added: pl.DataFrame) -> "Original":
         """Adds columns on the right. One whose name the caller has used is numbered, as `name (2)` is."""

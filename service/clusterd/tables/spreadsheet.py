@@ -7,7 +7,6 @@ from decimal import Decimal
 from itertools import chain
 from pathlib import Path
 from typing import Any
-from xml.sax.saxutils import escape
 
 from clusterd.errors import InvalidInputError, quoted
 
@@ -38,7 +37,7 @@ def _fits_a_cell(value: object) -> bool:
     if isinstance(value, float):
         return math.isfinite(value)
     if isinstance(value, int):
-        return abs(value) < 10**MOST_DIGITS
+        return bool(abs(value) < 10**MOST_DIGITS)
     if isinstance(value, Decimal):
         return len(value.normalize().as_tuple().digits) <= MOST_DIGITS
     if isinstance(value, datetime.datetime):
@@ -63,9 +62,7 @@ def write_workbook(path: Path, headers: list[str], rows: Iterable[Iterable[Any]]
         def write_text(row: int, column: int, text: str) -> None:
             if len(text) > MOST_CHARACTERS:
                 _require_within(len(text), MOST_CHARACTERS, "characters", f"A cell of {quoted(headers[column])}")
-            if text.startswith("<r>"):  # the library would take it for markup, and write it unescaped
-                sheet.write_string(row, column, f'<r><t xml:space="preserve">{escape(text)}</t></r>')
-            elif text:
+            if text:
                 sheet.write_string(row, column, text)
 
         for row, cells in enumerate(chain([headers], rows)):

@@ -12,11 +12,12 @@ import polars as pl
 
 from clusterd.core.arrays import Indices
 from clusterd.errors import InvalidInputError, Notice, UnreadableError, notice, quoted
-from clusterd.tables.cells import is_number, looks_grouped, marks_shown
+from clusterd.tables.cells import looks_grouped, marks_shown
 from clusterd.tables.names import names_a_code
 from clusterd.tables.originals import Original
+from clusterd.tables.readers.dialect import Dialect, find_dialect, first_records, is_comment, records
 from clusterd.tables.readers.grid import Grid, rows_of_grid
-from clusterd.tables.readers.layout import HEAD_ROWS, Layout, find_layout, padded
+from clusterd.tables.readers.layout import Layout, find_layout, padded, span
 from clusterd.tables.readers.options import Hints, Upload
 from clusterd.tables.readers.text import as_utf8
 from clusterd.tables.rows import DecimalMark, settled
@@ -24,77 +25,10 @@ from clusterd.tables.rows import DecimalMark, settled
 Type = type[pl.DataType]
 Types = Sequence[Type]
 
-# On a tie the earlier wins, because commas also stand inside numbers.
-DELIMITERS = "\t;|,"
-NO_DELIMITER = "\x1f"
-HEAD_CELLS, HEAD_BYTES = 200_000, 2**22
-_EXCEL_HINT = re.compile(rb'"?sep=(.)"?\r?\n')
 _PLAIN_DECIMAL = re.compile(r"-?\d*\.\d+(?:[eE][+-]?\d+)?")
 _PLAIN_INTEGER = re.compile(r"-?[1-9]\d{0,17}|0")
-_PADDED_QUOTE = rb'(?m)(^|%b) *("(?:[^"]|"")*") *(?=%b|\r?$)'
 # Polars unpacks whatever starts like zlib, gzip or zstd. Of their signatures, only these are valid UTF-8.
 _LOOKS_PACKED = (b"x^", b"x\x01")
-
-csv.field_size_limit(2**24)
-
-
-def _records(content: bytes, delimiter: str) -> Iterator[tuple[list[str], int]]:
-    """Yields each record's cells, and the number of lines read so far."""
-    reader = csv.reader(
-        io.TextIOWrapper(io.BytesIO(content), "utf-8", newline=""), delimiter=delimiter, skipinitialspace=True
-    )
-    try:
-        for cells in reader:
-            yield cells, reader.line_num
-    except csv.Error as error:
-        raise UnreadableError("invalid_csv", f"Line {reader.line_num} is not CSV: {error}.") from None
-
-
-def _head(content: bytes, delimiter: str) -> list[tuple[list[str], int]]:
-    head, cells = [], 0
-    for record, line in islice(_records(content, delimiter), HEAD_ROWS):
-        head.append(([cell.strip() for cell in record], line))
-        cells += len(record)
-        if cells > HEAD_CELLS and len(head) > 8:
-            break
-    return head
-
-
-def _is_one_number_a_line(rows: list[list[str]]) -> bool:
-    """One name above numbers such as 1,5 or 10,030.00 is a single column, whose commas part nothing."""
-    lines = pl.Series([",".join(row) for row in rows[1:]], dtype=pl.String)
-    return len(rows[0]) == 1 and bool(is_number(lines).all())
-
-
-def _evenness(head: bytes, delimiter: str) -> float:
-    """The share of the first rows that this delimiter cuts into one same number of cells, above one."""
-    rows = [cells for cells, _ in _head(head, delimiter) if any(cells)]
-    if not rows:
-        return 0
-    later = rows[len(rows) // 2 :]
-    width, count = Counter(map(len, later)).most_common(1)[0]
-    return 0 if width == 1 or (delimiter == "," and _is_one_number_a_line(rows)) else round(count / len(later), 1)
-
-
-def _delimiter_of(head: bytes) -> str:
-    """The csv module's sniffer is thrown by titles and by decimal commas."""
-    best = max(NO_DELIMITER + DELIMITERS, key=lambda candidate: _evenness(head, candidate))
-    first_line = head.lstrip()[:4096].partition(b"\n")[0].strip()
-    return " " if best == NO_DELIMITER and b" " in first_line and _evenness(head, " ") == 1 else best
-
-
-def _dialect(content: bytes, asked: str | None) -> tuple[bytes, str]:
-    """The text, in a form that the parser takes, and its delimiter."""
-    if hint := _EXCEL_HINT.match(content):
-        content, asked = b"\n" + content[hint.end() :], asked or hint[1].decode()
-    if b"\n" not in content[: 2**20].rstrip():
-        content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    delimiter = asked or _delimiter_of(content[:HEAD_BYTES])
-    if delimiter == " ":
-        return re.sub(rb"(?m)^ +| +(?=\r?$)|(?<= ) +", b"", content.replace(b"\t", b" ")), " "
-    if re.search(b' "|" ', content[: 2**16]):
-        content = re.sub(_PADDED_QUOTE % ((re.escape(delimiter.encode()),) * 2), rb"\1\2", content)
-    return content, delimiter
 
 
 def _plain_type(name: str, cells: list[str], dots_are_decimal: bool) -> Type:
@@ -131,22 +65,44 @@ def _parse(content: bytes, delimiter: str, skip_lines: int, types: Types) -> pl.
         return None
 
 
-def _parse_leniently(content: bytes, delimiter: str, skip_lines: int, width: int) -> pl.DataFrame:
+def _without_doubled_tabs(cells: list[str], width: int) -> list[str]:
+    """Returns a row that is too long without its empty cells, if they alone make it so. People line up columns so."""
+    filled = [cell for cell in cells if cell.strip()]
+    return filled if len(filled) == width < len(cells) else cells
+
+
+def _head(content: bytes, delimiter: str) -> list[tuple[list[str], int]]:
+    """Returns the first records, without the comments and doubled tabs that would blur their layout."""
+    head = first_records(content, delimiter)
+    first = next(
+        (at for at, (cells, _) in enumerate(head) if any(cell[-1:].isdigit() for cell in cells[1:])), len(head)
+    )
+    head[first + 1 :] = [([] if is_comment(cells, delimiter) else cells, line) for cells, line in head[first + 1 :]]
+    if delimiter != "\t" or not (lengths := Counter(len(cells) for cells, _ in head if any(cells))):
+        return head
+    usual = lengths.most_common(1)[0][0]
+    return [(_without_doubled_tabs(cells, usual), line) for cells, line in head]
+
+
+def _parse_leniently(dialect: Dialect, skip_lines: int, width: int) -> pl.DataFrame:
     """For what a spreadsheet reads but the fast parser refuses: a quote inside a cell, or stray empty fields."""
-    rows = []
-    for cells, line in _records(content, delimiter):
+    content, delimiter, rows = dialect.content, dialect.delimiter, []
+    for cells, line in records(content, delimiter):
         if line > skip_lines:
+            if len(cells) > width and is_comment(cells, delimiter):
+                cells = [delimiter.join(cells)]
+            cells = _without_doubled_tabs(cells, width) if delimiter == "\t" else cells
             if any(map(str.strip, cells[width:])):
                 raise InvalidInputError(
                     "ragged_rows",
-                    f"Rows differ in length: line {line} has {len(cells)} fields, but the table has {width}. "
-                    f"Quote cells that hold {delimiter!r}, or set delimiter.",
+                    f"Rows differ in length: line {line + dialect.lines_above} has {len(cells)} fields, "
+                    f"but the table has {width}. Quote cells that hold {delimiter!r}, or set delimiter.",
                     "delimiter",
                 )
             if any(cell.count("\n") > 1 and delimiter in cell for cell in cells) and content.count(b'"') % 2:
-                raise UnreadableError(
-                    "invalid_csv", f"A quote that opens before line {line} is never closed. Close it, or double it."
-                )
+                opens = line + dialect.lines_above - sum(cell.rstrip("\n").count("\n") for cell in cells)
+                detail = f"A quote that opens in line {opens} is never closed. Close it, or double it."
+                raise UnreadableError("invalid_csv", detail)
             rows.append([cell or None for cell in padded(cells, width)])
     return pl.DataFrame(rows, schema={f"column_{j}": pl.String for j in range(width)}, orient="row")
 
@@ -165,14 +121,14 @@ def _as_spelled(names: list[str], content: bytes, delimiter: str, top: int) -> l
     return [name and spelled.get(name, name) for name in names]
 
 
-def _parse_somehow(content: bytes, delimiter: str, skip_lines: int, types: Types, widest: Type) -> pl.DataFrame:
+def _parse_somehow(dialect: Dialect, skip_lines: int, types: Types, widest: Type) -> pl.DataFrame:
     """With the types that the first rows suggest, and with wider ones if later rows do not fit them."""
     widened = [widest if dtype == pl.Int64 else dtype for dtype in types]
     attempts: list[Types] = [types, widened, [pl.String] * len(types)]
     for attempt in dict.fromkeys(tuple(attempt) for attempt in attempts):
-        if (frame := _parse(content, delimiter, skip_lines, attempt)) is not None:
+        if (frame := _parse(dialect.content, dialect.delimiter, skip_lines, attempt)) is not None:
             return frame
-    return _parse_leniently(content, delimiter, skip_lines, len(types))
+    return _parse_leniently(dialect, skip_lines, len(types))
 
 
 def _swallowed_rows(frame: pl.DataFrame, delimiter: str) -> Iterator[Notice]:
@@ -195,28 +151,34 @@ def _lines(frame: pl.DataFrame, first: int, *, has_quotes: bool) -> Indices:
 
 
 def read_delimited(content: bytes, hints: Hints) -> Upload:
-    content, delimiter = _dialect(as_utf8(content, hints.encoding), hints.delimiter)
+    """Reads delimited text. Its first rows decide the layout and the types, and one fast pass reads the rest."""
+    dialect = find_dialect(as_utf8(content, hints.encoding), hints.delimiter)
+    content, delimiter = dialect.content, dialect.delimiter
     head = _head(content, delimiter)
     layout = find_layout([cells for cells, _ in head])
+    if dialect.n_comments:
+        layout.notices.append(notice("rows_skipped", f"Skipped {dialect.n_comments} comment line(s) above the table."))
     header, body = head[layout.top][0], [cells for cells, _ in head[layout.first_row :] if any(cells)]
     if layout.names is not None:
         layout = layout._replace(names=_as_spelled(layout.names, content, delimiter, layout.top))
         layout = _with_row_names(layout, header, body)
+
     # Cells beyond the header are a row gone wrong, not a column.
-    width = layout.width if layout.names is None or layout.names[0] == "" else len(header)
+    width = layout.width if layout.names is None or layout.names[0] == "" else max(len(header), span(layout.names))
     columns = [[row[j] for row in body if j < len(row) and row[j]] for j in range(width)]
     marks = marks_shown(pl.Series(list(chain.from_iterable(columns)), dtype=pl.String))
     dots_are_decimal = hints.decimal == "." if hints.decimal else _dots_are_decimal(columns, marks, delimiter)
     names = padded(layout.names or [], width)
     types = [_plain_type(name, cells, dots_are_decimal) for name, cells in zip(names, columns, strict=True)]
+
     skip_lines = head[layout.first_row - 1][1] if layout.first_row else 0
-    frame = _parse_somehow(content, delimiter, skip_lines, types, pl.Float64 if dots_are_decimal else pl.String)
+    frame = _parse_somehow(dialect, skip_lines, types, pl.Float64 if dots_are_decimal else pl.String)
     if has_quotes := pl.String in frame.dtypes and b'"' in content:
         layout.notices.extend(_swallowed_rows(frame, delimiter))
     decimal = settled(hints.decimal, "unclear" if delimiter == ";" else None)
 
     def as_they_came() -> Original:
-        return Original.of_columns(_parse_somehow(content, delimiter, skip_lines, [pl.String] * width, pl.String))
+        return Original.of_columns(_parse_somehow(dialect, skip_lines, [pl.String] * width, pl.String))
 
-    grid = Grid(frame, _lines(frame, skip_lines + 1, has_quotes=has_quotes), as_they_came)
+    grid = Grid(frame, _lines(frame, dialect.lines_above + skip_lines + 1, has_quotes=has_quotes), as_they_came)
     return rows_of_grid(grid, layout, decimal, marks if pl.Float64 in frame.dtypes else ())

@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Callable
 
 from clusterd.errors import UnreadableError, UnsupportedFormatError, quoted
+from clusterd.tables.readers.arff import ARFF_START, read_arff
 from clusterd.tables.readers.binary import read_arrow, read_npy, read_parquet, too_large
 from clusterd.tables.readers.delimited import read_delimited
 from clusterd.tables.readers.form import is_form
@@ -49,12 +50,14 @@ MEDIA_TYPES: dict[str, Reader] = {
 UNDECLARED = {
     "",
     "text/plain",
+    "text/arff",
+    "text/x-arff",
     "application/octet-stream",
     "application/x-www-form-urlencoded",
     "application/gzip",
     "application/vnd.ms-excel",
 }
-FORMATS = "JSON, JSON Lines, CSV, xlsx, Parquet, Arrow IPC or .npy"
+FORMATS = "JSON, JSON Lines, CSV, ARFF, xlsx, Parquet, Arrow IPC or .npy"
 _JSON_START = re.compile(rb'\s*(?:\{|\[\s*[\[\]{\d"-])')
 _JSON_BELOW = re.compile(rb'(?:```|#|//)[^\n]{0,200}\n\s*[\[{]\s*[\[{"]')
 _SECOND_DOCUMENT = re.compile(rb"\s*[\[{][^\r\n]*[\]}][ \t]*[\r\n]\s*[\[{]")
@@ -68,6 +71,7 @@ def is_packed(content: bytes, content_type: str) -> bool:
 
 
 def gunzip(content: bytes, max_bytes: int) -> bytes:
+    """Unpacks gzip data, and refuses it once it passes the limit."""
     unpacked = io.BytesIO()
     try:
         with gzip.GzipFile(fileobj=io.BytesIO(content)) as stream:
@@ -100,6 +104,7 @@ def _read_text(content: bytes, hints: Hints) -> Upload:
 
 
 def read(content: bytes, media_type: str, hints: Hints) -> Upload:
+    """Reads the rows of a file in any format that we take."""
     if media_type not in MEDIA_TYPES and media_type not in UNDECLARED and not content.startswith((GZIP, *SIGNATURES)):
         raise UnsupportedFormatError(
             "unsupported_format", f"Content type {quoted(media_type)} is not one that holds rows. Send {FORMATS}."
@@ -109,4 +114,5 @@ def read(content: bytes, media_type: str, hints: Hints) -> Upload:
     if not content:
         return Upload(None, {})
     signed = next((reader for signature, reader in SIGNATURES.items() if content.startswith(signature)), None)
+    signed = signed or (read_arff if ARFF_START.match(content) else None)
     return (signed or MEDIA_TYPES.get(media_type, _read_text))(content, hints)

@@ -15,6 +15,7 @@ from clusterd.tables.originals import Original, plain_numbers
 from clusterd.tables.readers.binary import require_unpacked_within, too_large
 from clusterd.tables.readers.grid import Grid, rows_of_grid
 from clusterd.tables.readers.layout import HEAD_ROWS, find_layout
+from clusterd.tables.readers.merged_cells import fill_merged
 from clusterd.tables.readers.options import Hints, Upload
 from clusterd.tables.rows import name_key
 from clusterd.tables.writers import row_ids
@@ -53,15 +54,15 @@ def _unrounded(text: pl.Series, numbers: pl.Series) -> pl.Series:
     return numbers.cast(pl.String).zip_with(is_rounded, text).alias(text.name)
 
 
-def _body(book: fastexcel.ExcelReader, sheet: str, first_row: int) -> pl.DataFrame:
+def _body(book: fastexcel.ExcelReader, content: bytes, sheet: str, first_row: int) -> pl.DataFrame:
     """Types come from all rows, so that a word among numbers makes the column text instead of becoming null."""
     load = partial(book.load_sheet, sheet, header_row=None, skip_rows=first_row, schema_sample_rows=None)
-    body = pl.DataFrame(load())
+    body = pl.DataFrame(loaded := load())
     # fastexcel writes the numbers of such a column with nine decimals.
     if mixed := [column for column in body if column.dtype == pl.String and looks_numeric(column)]:
         numbers = pl.DataFrame(load(dtypes="float"))
         body = body.with_columns(_unrounded(column, numbers[column.name]) for column in mixed)
-    return body
+    return fill_merged(body, content, sheet, first_row, [column.absolute_index for column in loaded.selected_columns])
 
 
 def _as_shown(column: pl.Series) -> pl.Series:
@@ -98,12 +99,13 @@ def _require_unpackable(content: bytes, max_bytes: int) -> None:
 
 
 def read_workbook(content: bytes, hints: Hints) -> Upload:
+    """Reads the table on one sheet."""
     try:
         _require_unpackable(content, hints.max_bytes)
         book = fastexcel.read_excel(content)
         sheet, head = _choose(book, hints.sheet)
         layout = find_layout(head.rows())
-        body = _body(book, sheet, layout.first_row)
+        body = _body(book, content, sheet, layout.first_row)
     except fastexcel.UnsupportedColumnTypeCombinationError:
         detail = "A column of the sheet mixes durations or times with other cells. Make it one kind, or save as CSV."
         raise InvalidInputError("invalid_data", detail) from None
@@ -112,6 +114,7 @@ def read_workbook(content: bytes, hints: Hints) -> Upload:
             "invalid_file",
             "The body is not a whole workbook. Save it as .xlsx, without a password, and send it as a form's file.",
         ) from None
+
     require_unpacked_within(body, "The workbook", hints.max_bytes)
     if hints.sheet is None and len(book.sheet_names) > 1:
         message = f"Read sheet {quoted(sheet)} of {listed(book.sheet_names)}. Set sheet to read another."
