@@ -34,7 +34,8 @@ def test_one_cloud_has_no_structure(kind, shape, rng):
     found = selected(rows)
     assert found.verdict.structure == "none"
     assert "convenient cut" in found.verdict.reason
-    assert found.scores[-1].k == 10
+    assert 3 <= found.verdict.k <= 8
+    assert found.scores[found.verdict.k - 2].smallest_share >= 0.05
 
 
 def test_a_given_range_is_kept():

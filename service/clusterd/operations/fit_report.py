@@ -149,11 +149,6 @@ def _outlier_notices(data: PreparedData, clustering: Clustering) -> Iterator[Not
 
 def _fit_notices(data: PreparedData, clustering: Clustering, estimator: Estimator) -> Iterator[Notice]:
     (algorithm, options), result = estimator, clustering.result
-    verdict = clustering.selection and clustering.selection.verdict
-    is_k_doubtful = bool(verdict and verdict.structure != "strong")
-    if verdict and is_k_doubtful:
-        yield notice("no_structure" if verdict.structure == "none" else "weak_structure", verdict.reason, "k")
-
     if not result.converged:
         limit = "max_iter" if result.n_iter >= options.max_iter or options.time_limit is None else "time_limit"
         message = f"The fit reached {limit} while rows were still changing cluster. Raise it for a better result."
@@ -167,6 +162,7 @@ def _fit_notices(data: PreparedData, clustering: Clustering, estimator: Estimato
     if clustering.predictor.is_compact:
         yield from _outlier_notices(data, clustering)
     is_free_kmeans = algorithm.kmeans and not options.has_size_limits
+    is_k_doubtful = clustering.selection is not None and clustering.selection.verdict.structure != "strong"
     if is_free_kmeans and cuts_across_shapes(data.points.rows, clustering.labels, is_k_doubtful=is_k_doubtful):
         message = "These clusters cut across separate shapes, such as rings, moons or long bands."
         yield notice("not_compact", f"{message} Try algorithm spectral, or hdbscan if k is unknown.", "algorithm")

@@ -21,10 +21,15 @@ from clusterd.storage.row_source import RowSource
 
 
 def recommendation(selection: Selection) -> Recommendation:
-    """Returns the verdict as a caller sees it."""
+    """Returns the verdict as a caller sees it, with the scores that its reason quotes."""
     verdict = selection.verdict
+    scores = [{key: getattr(row, key) for key in KScores.__annotations__} for row in selection.scores]
     return Recommendation(
-        recommended_k=verdict.k, structure=verdict.structure, reason=verdict.reason, alternatives=verdict.alternatives
+        recommended_k=verdict.k,
+        structure=verdict.structure,
+        reason=verdict.reason,
+        alternatives=verdict.alternatives,
+        scores=cast("list[KScores]", scores),
     )
 
 
@@ -33,7 +38,6 @@ def recommend_k(options: SelectOptions, data: PreparedData, points: Points, n_ro
     sweep = run.stage(0.02, 1).within(options.time_limit)
     selection = select_k(points, options.estimator, sweep, data.measured())
 
-    scores = [{key: getattr(row, key) for key in KScores.__annotations__} for row in selection.scores]
     resolved = resolved_options(options, data, k_max=selection.scores[-1].k)
     resolved.pop("history", None)
     document = SelectionDocument(
@@ -42,7 +46,6 @@ def recommend_k(options: SelectOptions, data: PreparedData, points: Points, n_ro
         created_at=timestamp(),
         **recommendation(selection),
         by_method=cast("ByMethod", selection.verdict.by_method),
-        scores=cast("list[KScores]", scores),
         n_rows=n_rows,
         sampled_rows=selection.sampled_rows,
         silhouette_rows=selection.silhouette_rows,

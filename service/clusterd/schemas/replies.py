@@ -56,11 +56,37 @@ class Evaluation(TypedDict):
     n_rows: int
 
 
+class KScores(TypedDict):
+    """The scores of one k; an undefined one is null.
+
+    `separation` is the standard deviations between the median cluster and its neighbour, and `least_separation`
+    between the closest two. `elbow` is how many times faster inertia falls up to this k than after it.
+    `smallest_share` is the smallest cluster's share of the rows. `eigengap` is for spectral.
+    """
+
+    k: int
+    inertia: float
+    silhouette: float | None
+    calinski_harabasz: float | None
+    davies_bouldin: float | None
+    gap: float
+    gap_error: float
+    stability: float | None
+    separation: NotRequired[float | None]
+    least_separation: NotRequired[float | None]
+    elbow: NotRequired[float | None]
+    smallest_share: NotRequired[float]
+    eigengap: NotRequired[float | None]
+
+
 class Recommendation(TypedDict):
+    """`structure` is `none` where the rows are a continuum. Any figure in `reason` is in `scores`."""
+
     recommended_k: int
     structure: Structure
     reason: str
     alternatives: list[int]
+    scores: NotRequired[list[KScores]]
 
 
 class ModelSummary(TypedDict):
@@ -98,17 +124,6 @@ class ModelDocument(ModelSummary):
     labels: NotRequired[list[int | None]]
 
 
-class KScores(TypedDict):
-    k: int
-    inertia: float
-    silhouette: float | None
-    calinski_harabasz: float | None
-    davies_bouldin: float | None
-    gap: float
-    gap_error: float
-    stability: float | None
-
-
 class ByMethod(TypedDict):
     elbow: int | None
     silhouette: int | None
@@ -125,7 +140,6 @@ class SelectionDocument(Recommendation):
     name: str | None
     created_at: str
     by_method: ByMethod
-    scores: list[KScores]
     n_rows: int
     sampled_rows: int
     silhouette_rows: int

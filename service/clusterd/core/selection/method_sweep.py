@@ -13,7 +13,7 @@ from clusterd.core.selection.sweep import Cut
 
 
 class MethodSweep:
-    """`share` is the part of all rows that `points` are; size limits shrink with it. No k may exceed `most`."""
+    """Fits each k up to `most`. `share` is the part of all rows that `points` are; size limits shrink with it."""
 
     def __init__(self, points: Points, estimator: Estimator, share: float, most: int, rng: np.random.Generator) -> None:
         self.points = points
@@ -33,9 +33,7 @@ class MethodSweep:
             return self._shared_fit(k, run)
 
         estimator = self._estimator.with_options(k=k)
-        if (
-            options.has_size_limits
-        ):  # loosened as far as this k needs, since the curve also shows the k beside the range
+        if options.has_size_limits:  # loosened as far as this k needs, since the k beside the range are swept too
             low = int((options.min_size or 0) * self._share)
             high = int(options.max_size * self._share + 1) if options.max_size else n
             limits = {"min_size": max(1, min(low, n // k)), "max_size": max(high, -(-n // k))}
@@ -49,4 +47,4 @@ class MethodSweep:
             self.cuts[k] = Cut(found.predictor, found.labels, np.asarray(squared, np.float64), found.eigengap)
 
     def reconsider(self, run: Run) -> None:
-        """Fits do not build on each other, so there is nothing to go back for."""
+        """Does nothing, since these fits do not build on each other."""

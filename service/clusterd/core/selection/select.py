@@ -30,5 +30,5 @@ def select_k(points: Points, estimator: Estimator, run: Run, measured: Measured 
         if measured:
             selection = select_by_measurements(data.active, estimator, measured, ks, most, rng, run)
         else:
-            selection = explore(data.active, estimator, ks, most, rng, run).selection
+            selection = explore(data.active, estimator, ks, most, rng, run).selection()
     return selection._replace(scores=[row._replace(inertia=data.inertia(row.inertia)) for row in selection.scores])

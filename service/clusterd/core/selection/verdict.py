@@ -1,28 +1,28 @@
-"""Weighs the evidence: which k, how sure, and why."""
+"""The rule that chooses k, and the reason that it gives.
 
-from collections.abc import Callable, Sequence
-from itertools import pairwise
+A cut shows groups if its clusters stand further apart than pieces of an even spread do, and come back when the
+rows are resampled. The finest such cut that stands out wins; if none does, the distinct one with the best elbow.
+Otherwise the rows are a continuum, and the best elbow among 3 to 8 segments, none tiny, wins.
+"""
+
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-import numpy as np
-
-from clusterd.core.selection.evidence import Evidence
+from clusterd.core.selection.evidence import TINY_SHARE, Evidence
+from clusterd.core.selection.votes import by_method
 
 Structure = Literal["strong", "weak", "none"]
 
-# Standard errors that chance does not reach over a sweep of k.
-BEYOND_CHANCE = 3.4
-# A skewed or rotated box of noise differs from the reference by less than this in log inertia.
-SMALLEST_GAP = 0.12
-# A knee is a k that gains this many times what the next k gains. An evenly filled square reaches 2.7.
-KNEE, SHARP_KNEE = 3.0, 5.0
-BEND, CLEARLY_WIDER = 2.0, 1.25
-# The silhouette favours a few large groups, so a finer cut is a rival if it keeps this share of the best.
-RIVAL_SILHOUETTE = 0.7
-NEARLY_AS_WIDE, CLEAR_SILHOUETTE = 0.97, 0.75
-STRONG_SILHOUETTE, STRONG_STABILITY = 0.5, 0.85
-# On an even strip of rows the spectral gap reaches 0.75.
-SHARP_GRAPH = 0.93
+# Separations, in standard deviations. The halves of one Gaussian have 2.6, and those of an even spread 3.5.
+ONE_GROUP, APART, DISTINCT, ISOLATED = 3.0, 3.6, 4.0, 5.5
+REPEATABLE, STABLE = 0.6, 0.75
+# An even spread has elbows of about 1. Twice a sharp one needs no stability, which a handful of rows cannot show.
+SHARP_ELBOW = 2.0
+SEGMENTS = range(3, 9)
+# Of cuts that are about as good, the one of fewer clusters wins.
+COST_OF_A_CLUSTER = 0.01
+# On an even strip of rows the eigengap reaches the first of these.
+EVEN_GRAPH, SHARP_GRAPH = 0.75, 0.93
 MOST_ALTERNATIVES = 3
 
 
@@ -34,154 +34,107 @@ class Verdict(NamedTuple):
     by_method: dict[str, int | None]
 
 
-def _width(row: Evidence) -> float:
-    return row.width
+def _shows_groups(row: Evidence) -> bool:
+    """Tells whether a cut's clusters stand apart, and are no accident of these rows."""
+    is_repeatable = (row.stability or 0) >= REPEATABLE or (row.elbow or 0) >= 2 * SHARP_ELBOW
+    return is_repeatable and (row.separation or 0) >= APART
 
 
-def _log_inertias(rows: Sequence[Evidence]) -> list[float]:
-    """Inertia 0, where each distinct row has its own centre, counts as a tenth of the lowest real one."""
-    floor = min((row.inertia for row in rows if row.inertia > 0), default=1) / 10
-    return [float(np.log(max(row.inertia, floor))) for row in rows]
+def _is_clear(row: Evidence) -> bool:
+    """Tells whether k stands out: by its elbow, or, as small groups make a slight one, by empty space around each cluster."""
+    least, elbow = row.least_separation or 0, row.elbow or 0
+    return (elbow >= SHARP_ELBOW and least >= ONE_GROUP) or (elbow >= 1 and least >= ISOLATED)
 
 
-def _knees(rows: Sequence[Evidence]) -> dict[int, float]:
-    """For each k with both neighbours: what it gains, over what the next k gains."""
-    pairs = pairwise(zip(rows, _log_inertias(rows), strict=True))
-    gains = {row.k: high - low for (before, high), (row, low) in pairs if row.k == before.k + 1}
-    # Splitting an ordinary cluster gains something; if the next k happened not to, that is no knee.
-    typical = {k: max(gains.get(k + step, 0.0) for step in (1, 2)) for k in gains if k + 1 in gains}
-    return {k: gains[k] / after for k, after in typical.items() if after > 0}
+def _merit(row: Evidence) -> float:
+    """Returns how far the elbow exceeds that of an even spread, as far as the cut is stable."""
+    return max((row.elbow or 0) - 1, 0) * max(row.stability or 0, 0) - COST_OF_A_CLUSTER * row.k
 
 
-def _elbow(rows: Sequence[Evidence], allowed: range) -> int | None:
-    """Where log inertia lies farthest below the straight line from k=1 to the last k."""
-    ks, logs = [row.k for row in rows], _log_inertias(rows)
-    depths = np.interp(ks, [ks[0], ks[-1]], [logs[0], logs[-1]]) - logs
-    depth, k = max((depth, k) for k, depth in zip(ks, depths, strict=True) if k in allowed)
-    return k if depth > 0 else None
+def _groups(rows: Sequence[Evidence]) -> list[Evidence]:
+    """Returns the cuts that are natural groups, best first. A method with a graph goes by that."""
+    if parted := [row for row in rows if (row.eigengap or 0) > EVEN_GRAPH]:
+        return sorted(parted, key=lambda row: row.eigengap or 0, reverse=True)
+    shown = [row for row in rows if _shows_groups(row)]
+    if clear := [row for row in shown if _is_clear(row)]:
+        return sorted(clear, key=lambda row: row.k - row.strays, reverse=True)
+    return sorted((row for row in shown if (row.separation or 0) >= DISTINCT), key=_merit, reverse=True)
 
 
-def beyond_chance(rows: Sequence[Evidence]) -> set[int]:
-    """The values of k at which the data is more clustered than one featureless cloud could be."""
-    usual_error = float(np.median([row.gap_error for row in rows]))
-    return {
-        row.k
-        for row in rows
-        if (row.eigengap or 0) > SHARP_GRAPH
-        or row.valley > BEYOND_CHANCE
-        or row.gap > max(SMALLEST_GAP, BEYOND_CHANCE * max(row.gap_error, usual_error))
-    }
+def _segments(rows: Sequence[Evidence]) -> list[Evidence]:
+    """Returns the useful cuts of a continuum, best first. If all have a tiny segment, the fewest is the best."""
+    usual = [row for row in rows if row.k in SEGMENTS] or rows
+    sizeable = [row for row in usual if row.smallest_share >= TINY_SHARE]
+    return sorted(sizeable, key=_merit, reverse=True) or [usual[0]]
 
 
-def higher_k(near: Sequence[Evidence], far: Sequence[Evidence]) -> int | None:
-    """The most promising of the `far` probes, if one is more clustered than any k of the `near` range."""
-    best_gap = max(row.gap for row in near)
-    best_width = max(map(_width, near))
-    real = beyond_chance([*near, *far])
-    rivals = [
-        row for row in far if row.k in real and row.gap > best_gap and _width(row) >= RIVAL_SILHOUETTE * best_width
-    ]
-    return max(rivals, key=_width).k if rivals else None
-
-
-def _by_method(rows: Sequence[Evidence], allowed: range, real: set[int]) -> dict[str, int | None]:
-    within = [row for row in rows if row.k in allowed]
-
-    def best(score: Callable[[Evidence], float | None], sign: int = 1) -> int | None:
-        scored = [(sign * value, -row.k) for row in within if (value := score(row)) is not None]
-        return -max(scored)[1] if scored else None
-
-    widest_gap = max(within, key=lambda row: row.gap)
-    steadiest = max((row.stability or 0 for row in within), default=0)
-    return {
-        "elbow": _elbow([row for row in rows if row.k <= allowed[-1]], allowed),
-        "silhouette": best(lambda row: row.silhouette),
-        "calinski_harabasz": best(lambda row: row.calinski_harabasz),
-        "davies_bouldin": best(lambda row: row.davies_bouldin, -1),
-        "gap": min(row.k for row in within if row.gap >= widest_gap.gap - widest_gap.gap_error) if real else None,
-        "stability": max(
-            (row.k for row in within if row.stability and row.stability >= steadiest - 0.01), default=None
-        ),
-    }
-
-
-def _reason(chosen: Evidence, widest: Evidence, structure: Structure, knee: float, *, holds_smaller: bool) -> str:
-    score = "silhouette" if chosen.eigengap is None else "spectral gap"
-    if chosen.silhouette is None:
-        why = f"k={chosen.k} is all that these rows and this range allow."
-    elif chosen is widest:
-        why = f"k={chosen.k} separates the rows best ({score} {chosen.width:.2f})."
+def _structure(chosen: Evidence) -> Structure:
+    """Grades a cut that shows groups."""
+    if (chosen.eigengap or 0) > EVEN_GRAPH:
+        is_clear = (chosen.eigengap or 0) > SHARP_GRAPH
     else:
-        finer = "its groups hold smaller ones" if holds_smaller else f"inertia keeps falling quickly up to {chosen.k}"
-        why = (
-            f"k={widest.k} has the best {score} ({widest.width:.2f}), but {finer}, and k={chosen.k} has "
-            f"{chosen.width:.2f}."
-        )
-    if knee >= KNEE:
-        why += f" Going to {chosen.k} clusters gains {knee:.0f} times as much as one more would."
-    return {
-        "strong": f"{why} The groups are distinct, and return when the rows are resampled.",
-        "weak": f"{why} The groups overlap or shift when the rows are resampled, so other values of k are defensible.",
-        "none": "These rows are no more clustered than noise of the same shape, so the groups are a convenient cut, "
-        f"not natural clusters. Of such cuts, {why}",
-    }[structure]
+        is_clear = (chosen.separation or 0) >= DISTINCT and _is_clear(chosen)
+    return "strong" if is_clear and (chosen.stability or 0) >= STABLE else "weak"
 
 
-def _widest(within: Sequence[Evidence], knees: dict[int, float], usual: int) -> Evidence:
-    """Past `usual`, which the caller did not ask for, a creeping silhouette is not enough: there must be a bend."""
-    widest = max(within, key=_width)
-    widest_usual = max((row for row in within if row.k <= usual), key=_width)
-    bends = any(knees.get(widest.k + step, 0) >= BEND for step in (-1, 0, 1, 2))
-    return widest if bends or widest.width >= CLEARLY_WIDER * widest_usual.width else widest_usual
+def _about_groups(chosen: Evidence, structure: Structure, coarser: list[int]) -> str:
+    if (chosen.eigengap or 0) > EVEN_GRAPH:
+        why = f"the graph of neighbours parts most cleanly there (eigengap {chosen.eigengap:.2f})"
+    else:
+        why = f"a typical one lies {chosen.separation:.1f} standard deviations from its neighbour (separation)"
+        if (chosen.elbow or 0) >= SHARP_ELBOW:
+            why += f", and more clusters gain little (elbow {chosen.elbow:.1f})"
+    returns = "They return" if (chosen.stability or 0) >= STABLE else "Some shift"
+    sentences = [
+        f"The rows form k={chosen.k} {'distinct ' if structure == 'strong' else ''}groups: {why}.",
+        f"{returns} when the rows are resampled (stability {chosen.stability or 0:.2f}).",
+    ]
+    if structure == "weak":
+        sentences.append("The evidence is not clear-cut, so other values of k are defensible.")
+    elif coarser:
+        sentences.append(f"They also join into larger groups, at k={coarser[0]}.")
+    return " ".join(sentences)
 
 
-def _is_finer_level(row: Evidence, knee: float, widest: Evidence) -> bool:
-    """Whether the widest cut's groups plainly hold this one's."""
-    if knee >= KNEE and row.width >= RIVAL_SILHOUETTE * widest.width:
-        return True
-    # Small groups beside a large one gain too little inertia to make a knee, but each stands further from the next.
-    is_as_wide = row.width >= max(NEARLY_AS_WIDE * widest.width, CLEAR_SILHOUETTE) and row.eigengap is None
-    is_better_parted = is_as_wide and (row.davies_bouldin or 0) < (widest.davies_bouldin or 0) and _is_steady(row)
-    return row.valley > BEYOND_CHANCE and (knee >= SHARP_KNEE or is_better_parted)
+def _about_segments(chosen: Evidence, opening: str) -> str:
+    if chosen.silhouette is None:
+        return f"k={chosen.k} is all that these rows and this range allow."
+    stability, share = chosen.stability or 0, f"{chosen.smallest_share:.1%}"
+    returns = "It returns" if stability >= STABLE else "Its borders shift"
+    size = f"its smallest segment holds {share} of the rows"
+    if chosen.smallest_share < TINY_SHARE:
+        size = f"like the other cuts it has a small segment, with {share} of the rows"
+    return (
+        f"{opening}, so k={chosen.k} is a convenient cut of a continuum. "
+        f"{returns} when the rows are resampled (stability {stability:.2f}), and {size}."
+    )
 
 
-def _is_steady(row: Evidence) -> bool:
-    return (row.stability or 0) >= STRONG_STABILITY
+def at_range_end(k: int, rows: Sequence[Evidence], allowed: range) -> str:
+    """Returns a sentence to add to a reason if the range, and not the rows, may have set k."""
+    if len(allowed) == 1 and k > 2:
+        return " It is the only k in the range."
+    if k == allowed[-1]:
+        return " It is at the top of the range" + (", so a higher k_max may suit better." if rows[-1].k > k else ".")
+    return " It is at the bottom of the range, so a lower k_min may suit better." if k == allowed[0] > 2 else ""
 
 
-def _is_distinct(row: Evidence, knee: float, is_real: bool) -> bool:
-    if row.eigengap is not None:
-        return row.width > SHARP_GRAPH
-    return (is_real and row.width >= STRONG_SILHOUETTE) or (knee >= KNEE and row.valley > BEYOND_CHANCE)
+def judge(rows: Sequence[Evidence], allowed: range, *, continuum_in: str | None = None) -> Verdict:
+    """Chooses k within `allowed`. `rows` rise in k from 1, and cover it and, where possible, its neighbours.
 
-
-def _alternatives(within: Sequence[Evidence], chosen: Evidence, votes: set[int | None], usual: int) -> list[int]:
-    """What other methods chose: those nearby first, and then by width."""
-    others = [row for row in within if row.k in votes and row is not chosen]
-    others.sort(key=lambda row: (row.k <= max(usual, chosen.k + 2), row.width), reverse=True)
-    return [row.k for row in others[:MOST_ALTERNATIVES]]
-
-
-def judge(rows: Sequence[Evidence], allowed: range, usual: int) -> Verdict:
-    """`rows` rise in k from 1, and cover `allowed` and, where possible, its neighbours."""
+    `continuum_in` names a part of the data that has shown no groups, which settles that there are none.
+    """
     within = [row for row in rows if row.k in allowed]
-    by_graph = any(row.eigengap is not None for row in rows)  # then inertia says little
-    real, knees = beyond_chance(rows), {} if by_graph else _knees(rows)
-    widest = _widest(within, knees, usual)
-    finer = [row for row in within if row.k in real and _is_finer_level(row, knees.get(row.k, 0), widest)]
-    chosen = max([widest, *finer], key=lambda row: row.k)
-    knee = knees.get(chosen.k, 0)
-    distinct = _is_distinct(chosen, knee, chosen.k in real)
-    structure: Structure = "weak" if real else "none"
-    if real and distinct and _is_steady(chosen):
-        structure = "strong"
+    groups, segments = [] if continuum_in else _groups(within), _segments(within)
+    chosen = (groups or segments)[0]
 
-    by_method = _by_method(rows, allowed, real)
-    at_elbow = next((row for row in within if row.k == by_method["elbow"]), chosen)
-    # With nothing distinct to find, the silhouette nearly always says 2, which is seldom a useful cut.
-    is_rival = (at_elbow.silhouette or 0) >= RIVAL_SILHOUETTE * (widest.silhouette or 0) > 0
-    if not (distinct or by_graph) and knee < KNEE and chosen.k < at_elbow.k <= usual and is_rival:
-        chosen, knee = at_elbow, 0
-    votes = {*by_method.values(), *(k for k, eigengap in knees.items() if eigengap >= KNEE)}
-    reason = _reason(chosen, widest, structure, knee, holds_smaller=chosen in finer)
-    return Verdict(chosen.k, structure, reason, _alternatives(within, chosen, votes, usual), by_method)
+    structure = _structure(chosen) if groups else "none"
+    if groups:
+        reason = _about_groups(chosen, structure, [row.k for row in groups if row.k < chosen.k])
+    else:
+        reason = _about_segments(chosen, f"No k in the range parts {continuum_in or 'the rows'} into distinct groups")
+
+    votes = by_method(rows, allowed)
+    rivals = [row.k for row in (groups if structure == "strong" else groups + segments)] + list(votes.values())
+    alternatives = [k for k in dict.fromkeys(rivals) if k and k != chosen.k][:MOST_ALTERNATIVES]
+    return Verdict(chosen.k, structure, reason + at_range_end(chosen.k, rows, allowed), alternatives, votes)
