@@ -84,7 +84,8 @@ def _narrow_view(sample: Points, rng: np.random.Generator) -> Points:
 def _are_groups(labels: Labels, sizes: Doubles) -> Mask:
     """Tells which clusters are more than a few stray rows."""
     counts = np.bincount(labels, minlength=len(sizes))
-    return (counts >= GROUP_ROWS) | ((counts > 1) & (sizes >= TINY_SHARE * sizes.sum()))
+    are_groups: Mask = (counts >= GROUP_ROWS) | ((counts > 1) & (sizes >= TINY_SHARE * sizes.sum()))
+    return are_groups
 
 
 class Study:
@@ -141,11 +142,13 @@ class Study:
             if k == 1:
                 return row
             onward = [later for later in (k + 1, k + 2) if later in ks]
+            gap, gap_error = self._gap(k)
             return row._replace(
                 silhouette=width if k < self.n else None,
                 stability=self._stability(k),
                 elbow=self._elbow(k - 1, k, *onward) if k - 1 in ks else None,
-                **self._gap(k),
+                gap=gap,
+                gap_error=gap_error,
             )
 
         return run.map(completed, list(zip(rows, widths.tolist(), strict=True)))
@@ -225,7 +228,7 @@ class Study:
         fall = slope(before, k)
         return fall / max(*slopes, fall / SHARPEST_ELBOW) if fall > 0 else 0.0
 
-    def _gap(self, k: int) -> dict[str, float]:
+    def _gap(self, k: int) -> tuple[float, float]:
         """Returns the gap statistic of Tibshirani, Walther and Hastie, and its error."""
 
         def fall(sweep: Sweep | MethodSweep) -> float:
@@ -233,4 +236,4 @@ class Study:
 
         by_chance = np.array([fall(reference) for reference in self._references])
         error = by_chance.std(ddof=1) * np.sqrt(1 + 1 / len(by_chance))
-        return {"gap": float(by_chance.mean() - fall(self._compared)), "gap_error": float(error)}
+        return float(by_chance.mean() - fall(self._compared)), float(error)

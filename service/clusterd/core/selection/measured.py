@@ -70,7 +70,7 @@ def select_by_measurements(
     )
     guide = explore(numbers, unlimited, ks, most, rng, run.stage(0, 0.6))
     found = guide.verdict
-    basis = "the number columns" if numbers.d < points.d else "the rows without gaps"
+    basis = "the number columns" if numbers.d < points.d else "the complete rows"
     if found.structure == "none":
         whole = survey(points, estimator, ks, (), rng, run.stage(0.6, 1))
         if measured.share < 0.5 and whole.verdict.structure == "strong":  # a table mostly of categories

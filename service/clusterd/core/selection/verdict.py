@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from clusterd.core.selection.evidence import TINY_SHARE, Evidence
-from clusterd.core.selection.votes import by_method
+from clusterd.core.selection.votes import beats_noise, by_method
 
 Structure = Literal["strong", "weak", "none"]
 
@@ -41,7 +41,7 @@ def _shows_groups(row: Evidence) -> bool:
 
 
 def _is_clear(row: Evidence) -> bool:
-    """Tells whether k stands out: by its elbow, or, as small groups make a slight one, by empty space around each cluster."""
+    """Tells whether k stands out: by its elbow, or, for small groups that make little of one, by empty space."""
     least, elbow = row.least_separation or 0, row.elbow or 0
     return (elbow >= SHARP_ELBOW and least >= ONE_GROUP) or (elbow >= 1 and least >= ISOLATED)
 
@@ -58,7 +58,9 @@ def _groups(rows: Sequence[Evidence]) -> list[Evidence]:
     shown = [row for row in rows if _shows_groups(row)]
     if clear := [row for row in shown if _is_clear(row)]:
         return sorted(clear, key=lambda row: row.k - row.strays, reverse=True)
-    return sorted((row for row in shown if (row.separation or 0) >= DISTINCT), key=_merit, reverse=True)
+    # A few rows of noise can stand as far apart, so these must also beat noise of their own size and shape.
+    distinct = [row for row in shown if (row.separation or 0) >= DISTINCT and beats_noise(row)]
+    return sorted(distinct, key=_merit, reverse=True)
 
 
 def _segments(rows: Sequence[Evidence]) -> list[Evidence]:

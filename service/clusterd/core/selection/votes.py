@@ -7,9 +7,14 @@ import numpy as np
 from clusterd.core.selection.evidence import Evidence
 
 # Standard errors that chance does not reach over a sweep of k.
-BEYOND_CHANCE = 3.4
+BEYOND_CHANCE = 3.0
 # A skewed or rotated box of noise differs from the reference by less than this in log inertia.
-SMALLEST_GAP = 0.12
+SMALLEST_GAP = 0.08
+
+
+def beats_noise(row: Evidence) -> bool:
+    """Tells whether a cut's gap is wider than one featureless cloud could have."""
+    return row.gap > max(SMALLEST_GAP, BEYOND_CHANCE * row.gap_error)
 
 
 def _elbow(rows: Sequence[Evidence], allowed: range) -> int | None:
@@ -25,8 +30,7 @@ def _elbow(rows: Sequence[Evidence], allowed: range) -> int | None:
 def _gap(rows: Sequence[Evidence]) -> int | None:
     """Returns the least k within one error of the widest gap, unless noise could have that gap."""
     widest = max(rows, key=lambda row: row.gap)
-    error = max(widest.gap_error, float(np.median([row.gap_error for row in rows])))
-    if widest.gap <= max(SMALLEST_GAP, BEYOND_CHANCE * error):
+    if not beats_noise(widest):
         return None
     return min(row.k for row in rows if row.gap >= widest.gap - widest.gap_error)
 
