@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from sklearn.metrics import silhouette_score
 
 from clusterd.core.arrays import Points
 from clusterd.core.run import Run
@@ -57,3 +58,54 @@ def test_rows_without_weight_do_not_count():
 def test_small_groups_beside_a_large_one_are_found(rng):
     centres = np.repeat([[0, 0], [20, 0], [0, 20], [20, 20]], [5000, 100, 100, 100], axis=0)
     assert selected(centres + rng.normal(size=centres.shape)).verdict.k == 4
+
+
+def test_small_groups_beside_a_long_one_are_found(rng):
+    centres = np.repeat([[0, 0], [0, 14], [14, 0]], [3000, 400, 40], axis=0)
+    assert selected(centres + rng.normal(size=centres.shape) * [1.2, 1]).verdict.k == 3
+
+
+def test_stray_rows_are_no_group(rng):
+    assert selected(np.vstack([rng.normal(size=(500, 3)), [[80, 0, 0], [81, 0, 0]]])).verdict.structure == "none"
+
+
+@pytest.mark.parametrize("shape", ["skewed", "spiral", "square"])
+def test_a_continuum_gets_one_modest_k_at_every_seed(shape, rng):
+    turns = 2 + 12 * rng.random(1500)
+    rows = {
+        "skewed": np.exp(0.7 * rng.normal(size=(1500, 3))),
+        "spiral": np.c_[np.cos(turns), np.sin(turns)] * turns[:, None] + 0.2 * rng.normal(size=(1500, 2)),
+        "square": rng.random((1500, 2)),
+    }[shape]
+    verdicts = [select_k(Points.of(rows), estimator(seed=seed), Run(2)).verdict for seed in range(3)]
+    ((k, structure),) = {(verdict.k, verdict.structure) for verdict in verdicts}
+    assert (3 <= k <= 8, structure) == (True, "none")
+
+
+@pytest.mark.parametrize("d", [1, 40])
+def test_separation_is_in_standard_deviations_in_any_number_of_features(d, rng):
+    rows = rng.normal(size=(4000, d))
+    rows[::2, 0] += 7
+    assert selected(rows, k_max=3).scores[0].separation == pytest.approx(7, rel=0.05)
+
+
+def test_wide_rows_are_scored_in_all_their_features():
+    rows, classes = blobs(1500, 200, 5, apart=12)
+    found = selected(rows)
+    row = found.scores[found.verdict.k - 2]
+    assert row.k == 5
+    assert row.silhouette == pytest.approx(silhouette_score(rows, classes))
+    assert row.inertia == pytest.approx(sum(rows[classes == c].var(0).sum() * (classes == c).sum() for c in range(5)))
+
+
+def test_two_pairs_of_rows_are_two_groups():
+    assert selected([[0, 0], [0, 1], [9, 9], [9, 10]]).verdict.k == 2
+
+
+@pytest.mark.parametrize(
+    ("k_min", "k_max", "words"), [(2, 5, "higher k_max"), (5, 9, "lower k_min"), (5, 5, "only k"), (2, 9, None)]
+)
+def test_the_reason_says_when_k_is_at_an_end_of_the_range(k_min, k_max, words):
+    verdict = selected(blobs(500, 2, 5)[0], k_min, k_max).verdict
+    assert verdict.k == 5
+    assert words in verdict.reason if words else "range" not in verdict.reason
