@@ -7,7 +7,7 @@ from sklearn.cluster import HDBSCAN
 from sklearn.datasets import make_circles, make_moons
 from sklearn.metrics import adjusted_rand_score
 
-from tests.harness import problem
+from tests.harness import ok, problem
 from tests.samples import SIX, blobs, same_partition
 
 
@@ -70,6 +70,21 @@ def test_hdbscan_agrees_with_scikit_learn(server, rng):
     theirs = HDBSCAN(40, min_samples=10, copy=True).fit_predict(rows)
     ours = server.fit(rows, algorithm="hdbscan", min_cluster_size=40, min_samples=10)["labels"]
     assert adjusted_rand_score(theirs, ours) > 0.98
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_hdbscan_finds_groups_among_wide_rows_and_survives_an_export(server, rng, metric):
+    classes = np.arange(1300) % 12
+    rows = (rng.normal(size=(12, 96))[classes] + rng.normal(size=(1300, 96))).astype(np.float32)
+    model = server.fit(rows[:1200], algorithm="hdbscan", metric=metric)
+    assert same_partition(model["labels"], classes[:1200])
+
+    exported = server.get(f"/models/{model['id']}/export").json()
+    for each in (model, ok(server.post("/models/import", json=exported), 201)):
+        labels = server.predict(each, np.vstack([rows, 5 * rng.normal(size=(1, 96))]))["labels"]
+        assert labels[:1200] == model["labels"]
+        assert adjusted_rand_score(classes[1200:], labels[1200:-1]) > 0.9
+        assert labels[-1] == -1
 
 
 def test_dbscan_with_everything_or_nothing_in_reach(server, rng):

@@ -1,10 +1,10 @@
-"""HDBSCAN's clusters from a spanning tree: the hierarchy, condensed, and chosen from by excess of mass.
+"""HDBSCAN's clusters from a spanning tree: the hierarchy, condensed, and chosen from by excess of mass or as leaves.
 
 Edges of one length are cut together, as Campello, Moulavi and Sander define it. Cutting them one at a time would
 make clusters out of the order in which they happen to stand.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -52,35 +52,57 @@ def _most_stable(parents: Indices, stabilities: Doubles) -> Mask:
     return chosen
 
 
+class _Condensed(NamedTuple):
+    """A dendrogram without the splits that shed fewer rows than make a cluster. The last cluster is the root."""
+
+    parents: Indices  # each node's nearest ancestor that lasts
+    large: Indices  # the nodes that last, and have rows enough
+    starts: Mask  # the nodes at which a cluster starts
+    clusters: Indices  # each node's
+    cluster_parents: Indices
+
+    @classmethod
+    def of(cls, tree: Dendrogram, min_cluster_size: int) -> Self:
+        # A node that forms and merges at one length never stands alone: its children are its parent's.
+        lasts = tree.heights < tree.heights[tree.parents] * (1 - TIE)
+        parents = _nearest_marked(tree.parents, lasts)[tree.parents]
+
+        # A cluster starts where a node has two large children or more, and goes on while there is only one.
+        large = np.flatnonzero(lasts & (tree.masses >= min_cluster_size))
+        starts = np.arange(len(parents)) == len(parents) - 1
+        starts[large] = np.bincount(parents[large])[parents[large]] > 1
+        clusters = (np.cumsum(starts) - 1)[_nearest_marked(parents, starts)]
+        return cls(parents, large, starts, clusters, clusters[parents[starts]])
+
+    def labels(self, chosen: Mask) -> Labels:
+        """Labels each row with the chosen cluster that it lies in, or -1."""
+        labels = np.where(chosen, np.cumsum(chosen) - 1, -1)[_nearest_marked(self.cluster_parents, chosen)]
+        return labels.astype(np.int32)[self.clusters[: len(self.clusters) // 2 + 1]]
+
+
+def leaf_clusters(tree: Dendrogram, min_cluster_size: int) -> Labels:
+    """Labels each row with its cluster among those that split no further, or -1. The root is never a cluster."""
+    condensed = _Condensed.of(tree, min_cluster_size)
+    return condensed.labels(np.bincount(condensed.cluster_parents) == 0)
+
+
 def stable_clusters(tree: Dendrogram, min_cluster_size: int) -> tuple[Labels, Indices, Doubles]:
-    """Labels each row with its cluster, or -1. The root is never a cluster.
+    """Labels each row with its cluster by excess of mass, or -1. The root is never a cluster.
 
     Also gives the rows of noise that come loose at the very length at which a cluster is born, and those lengths.
     """
     _, heights, masses = tree
-    root = len(heights) - 1
+    parents, large, starts, clusters, cluster_parents = condensed = _Condensed.of(tree, min_cluster_size)
 
-    # A node that forms and merges at one length never stands alone: its children are its parent's.
-    lasts = heights < heights[tree.parents] * (1 - TIE)
-    parents = _nearest_marked(tree.parents, lasts)[tree.parents]
-
-    # A cluster starts where a node has two large children or more, and goes on while there is only one.
-    large = np.flatnonzero(lasts & (masses >= min_cluster_size))
-    starts = np.arange(root + 1) == root
-    starts[large] = np.bincount(parents[large])[parents[large]] > 1
-    clusters = (np.cumsum(starts) - 1)[_nearest_marked(parents, starts)]
-    cluster_parents = clusters[parents[starts]]
-
-    densities = 1 / np.maximum(heights / (heights[root] or 1), 1e-100)
+    densities = 1 / np.maximum(heights / (heights[-1] or 1), 1e-100)
     excess = masses[large] * (densities[large] - densities[parents[large]])
     stabilities = np.zeros(len(cluster_parents))
     np.add.at(stabilities, clusters[large], excess)
 
     chosen = _most_stable(cluster_parents, stabilities)
-    labels = np.where(chosen, np.cumsum(chosen) - 1, -1)[_nearest_marked(cluster_parents, chosen)]
-    labels = labels.astype(np.int32)[clusters[: root // 2 + 1]]
+    labels = condensed.labels(chosen)
 
-    is_birth = np.zeros(root + 1, bool)
+    is_birth = np.zeros(len(heights), bool)
     is_birth[parents[starts][chosen]] = True
     tied = np.flatnonzero((labels < 0) & is_birth[parents[: len(labels)]])
     return labels, tied, heights[parents[tied]]

@@ -16,10 +16,11 @@ from clusterd.core.run import Run
 
 
 def bisecting(points: Points, options: AlgorithmOptions, rng: np.random.Generator, run: Run) -> FitResult:
-    """Lloyd's iteration then settles the leaves, which mends early cuts and puts each row with its nearest centre."""
+    """Splits clusters until there are k, then settles them by Lloyd's iteration, which mends early cuts."""
     centres = np.repeat(points.rows[:1].astype(np.float64), options.n_clusters, axis=0)
     splits = np.empty(options.n_clusters - 1, np.intp)
     leaves = [(0.0, 0, np.arange(points.n))]
+
     for new in range(1, options.n_clusters):
         _, old, rows = heapq.heappop(leaves)
         while count_distinct((part := points.part(rows)).rows, 2) < 2:
@@ -30,6 +31,7 @@ def bisecting(points: Points, options: AlgorithmOptions, rng: np.random.Generato
         centres[[old, new]], splits[new - 1] = halves.centres, old
         for half, cluster in enumerate((old, new)):
             heapq.heappush(leaves, (-float(inertias[half]), cluster, rows[halves.labels == half]))
+
     plan = plan_of(points, options, options.n_clusters)
     return result_of(plan, lloyd(points, centres, plan.descent, run.stage(0.9, 1)), options.metric)._replace(
         splits=splits

@@ -24,12 +24,12 @@ MOST_GROWTH = 4  # of min_samples among rounded rows; the time grows with it
 
 
 def default_min_samples(points: Points) -> int:
-    """Twice the features, as Sander et al. advise; more on large data, where chance clumps are many."""
+    """Returns twice the features, as Sander et al. advise; more on large data, where chance clumps are many."""
     return min(max(4, min(2 * points.d, 20), 2 * int(np.log2(points.n)) - 12), max(2, points.n // 3))
 
 
 def _knee(distances: Doubles) -> float:
-    """Of the sorted k-distances: the point farthest below the line between their ends."""
+    """Returns the point of the sorted k-distances that is farthest below the line between their ends."""
     curve = np.sort(distances[distances > 0])
     curve = curve[: max(1, int(0.998 * len(curve)))]  # a few outliers would flatten the rest
     depths = np.linspace(curve[0], curve[-1], len(curve)) - curve
@@ -37,7 +37,7 @@ def _knee(distances: Doubles) -> float:
 
 
 def _label(points: Points, tree: Neighbours, radius: float, min_samples: int, run: Run) -> tuple[Labels, Indices]:
-    """With the core rows, in a tree's order. A border row joins its nearest, where the original takes any."""
+    """Returns the labels, and the core rows in a tree's order. A border row joins its nearest core row."""
     is_core = tree.are_dense(points.each_weight(), radius, min_samples, run.stage(0, 0.6))
     labels, cores = np.full(points.n, -1, np.int32), tree.order[is_core[tree.order]]
     if len(cores):
@@ -64,7 +64,7 @@ def _knee_radius(points: Points, tree: Neighbours, min_samples: int, rng: np.ran
 
 
 def _steady_factor(points: Points, tree: Neighbours, min_samples: int, rng: np.random.Generator, run: Run) -> float:
-    """At the knee, shapes are often still in pieces. How much wider a radius first leaves the clusters as they were."""
+    """Returns the first multiple of the knee that leaves the clusters as they were; the knee often breaks shapes."""
     if points.n > TRIAL_ROWS:
         points = points.part(rng.choice(points.n, TRIAL_ROWS, replace=False))
         tree = Neighbours(points.rows, tree.manhattan)
@@ -140,7 +140,7 @@ def _fit_spread(
 
 
 def dbscan(points: Points, options: AlgorithmOptions, rng: np.random.Generator, run: Run) -> FitResult:
-    """A given eps means a distance between the rows as they are. Without one, rounding must not make clusters."""
+    """Finds clusters of rows within eps of each other. Without a given eps, rounded rows are spread first."""
     tree = Neighbours(points.rows, options.metric == "manhattan", run=run)
     neighbours = min(options.min_samples or default_min_samples(points), MOST_CURVE_NEIGHBOURS)
     if options.eps is None and (spread := spread_if_coarse(points, max(2, neighbours), options.metric, run, tree)):

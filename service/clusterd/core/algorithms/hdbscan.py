@@ -1,4 +1,7 @@
-"""HDBSCAN (Campello, Moulavi and Sander), on distinct rows, so that equal rows cannot get different labels."""
+"""HDBSCAN (Campello, Moulavi and Sander), on distinct rows, so that equal rows cannot get different labels.
+
+Narrow rows get the exact method on a k-d tree. Wide rows get its relative on a graph, which `core.basins` describes.
+"""
 
 from typing import NamedTuple, Self
 
@@ -6,13 +9,15 @@ import numpy as np
 
 from clusterd.core.algorithms.base import ALL_METRICS, Algorithm, FitResult
 from clusterd.core.arrays import Doubles, Labels, Points
+from clusterd.core.basins import basin_clusters, neighbours_needed
 from clusterd.core.duplicates import distinct_rows
+from clusterd.core.graph import WIDE_FEATURES, neighbour_graph
 from clusterd.core.hierarchy import TIE, single_linkage, stable_clusters
 from clusterd.core.metrics.distances import Metric
 from clusterd.core.neighbours import Neighbours
 from clusterd.core.options import AlgorithmOptions
-from clusterd.core.predictors.nearest_prototype import NearestPrototype, Prototypes
-from clusterd.core.resolution import Grid, repetitions
+from clusterd.core.predictors.nearest_prototype import NearestPrototype, Prototypes, PrototypeSearch
+from clusterd.core.resolution import COARSE_SHARE, Grid, repetitions
 from clusterd.core.run import Run
 from clusterd.errors import InvalidInputError
 
@@ -21,6 +26,8 @@ MOST_ROWS = {4: 2_000_000, 8: 300_000, 12: 60_000}
 MOST_WIDE_ROWS = 20_000
 FEWEST_PER_CLUSTER, SHARE_PER_CLUSTER = 5, 0.01
 MOST_SAMPLES = 10
+# Fewer distinct rows than these have too few neighbours to average over.
+FEWEST_GRAPH_ROWS = 100
 
 
 def _radius_holding(count: int, masses: Doubles, distances: Doubles) -> Doubles:
@@ -78,10 +85,10 @@ def _widest(labels: Labels, reaches: Doubles) -> Doubles:
     return widest[labels]
 
 
-def _fit(
+def _fit_on_tree(
     distinct: Points, grid: Grid, min_cluster_size: int, min_samples: int, metric: Metric, run: Run
 ) -> tuple[Prototypes, Labels]:
-    """Gives the rows as prototypes, and their labels."""
+    """Returns the rows as prototypes, and their labels."""
     density = _Density.of(distinct, min_samples, metric, run)
     ranks = np.empty(distinct.n, np.intp)  # each row's place in the tree
     ranks[density.tree.order] = np.arange(distinct.n)
@@ -99,8 +106,26 @@ def _fit(
     return Prototypes(density.points.rows.astype(np.float64), owners, _widest(owners, reaches)), owners[ranks]
 
 
+def _fit_on_graph(
+    distinct: Points, grid: Grid, min_cluster_size: int, min_samples: int, rng: np.random.Generator, run: Run
+) -> tuple[Prototypes, Labels] | None:
+    """Returns wide rows as prototypes, and their labels; None if they are so rounded that they need spreading."""
+    min_samples = min(-(-min_samples // int(distinct.weights.min())), distinct.n)
+    graph = neighbour_graph(distinct.rows, min(neighbours_needed(min_samples), distinct.n), rng, run.stage(0, 0.5))
+    cores = graph.distances[:, max(min_samples, 2) - 1]
+    if grid.coarser_than(float(np.median(cores)), COARSE_SHARE * grid.copies.sum()).cells:
+        return None
+
+    labels = basin_clusters(distinct, graph, min_cluster_size, min_samples, run.stage(0.5, 0.8))
+    order = np.argsort(labels, kind="stable")  # rows that lie together are searched quickest
+    return Prototypes(distinct.rows[order].astype(np.float64), labels[order], _widest(labels, cores)[order]), labels
+
+
 def hdbscan(points: Points, options: AlgorithmOptions, rng: np.random.Generator, run: Run) -> FitResult:
-    """A new row takes its nearest row's label, if it is within the widest core distance of that row's cluster."""
+    """Finds clusters of any shape and number, and noise.
+
+    A new row takes its nearest row's label, if it is within the widest core distance of that row's cluster.
+    """
     if points.n < (needed := max(2, options.min_samples or min(options.min_cluster_size or 2, MOST_SAMPLES))):
         detail = f"hdbscan needs at least {needed} rows here, and has {points.n}. Lower min_samples."
         raise InvalidInputError("invalid_option", detail)
@@ -117,9 +142,13 @@ def hdbscan(points: Points, options: AlgorithmOptions, rng: np.random.Generator,
     choices = {"min_cluster_size": size, "min_samples": min_samples}
 
     run.require(32 * n * min_samples / times)
-    prototypes, labels = _fit(distinct, grid, max(2, round(size * n / points.n)), min_samples, options.metric, run)
+    drawn_size = max(2, round(size * n / points.n))
+    is_wide = points.d >= WIDE_FEATURES and distinct.n >= FEWEST_GRAPH_ROWS and options.metric != "manhattan"
+    on_graph = _fit_on_graph(distinct, grid, drawn_size, min_samples, rng, run) if is_wide else None
+    prototypes, labels = on_graph or _fit_on_tree(distinct, grid, drawn_size, min_samples, options.metric, run)
+
     is_whole = n == points.n
-    labels = labels[places] if is_whole else prototypes.label(points.rows, prototypes.tree(options.metric), run)[0]
+    labels = labels[places] if is_whole else PrototypeSearch(prototypes, options.metric).label(points.rows, run)[0]
     predictor = NearestPrototype.of(prototypes, points, labels, options.metric, run)
     return FitResult(labels, predictor, choices=choices, fitted_rows=None if is_whole else n)
 

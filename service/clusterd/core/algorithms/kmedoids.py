@@ -28,7 +28,7 @@ STARTS, ROUNDS = 4, 3
 
 
 def _table(candidates: Floats, judges: Points, options: AlgorithmOptions, run: Run) -> tuple[Doubles, Doubles]:
-    """(candidates, judges): every distance; and the judges' weights."""
+    """Returns every distance as (candidates, judges), and the judges' weights."""
     chords = distance_table(candidates, judges.rows, options.metric == "manhattan", run)
     return from_chord(chords, options.metric), np.array(judges.each_weight(), np.float64)
 
@@ -36,7 +36,7 @@ def _table(candidates: Floats, judges: Points, options: AlgorithmOptions, run: R
 def _search(
     table: Doubles, weights: Doubles, k: int, most_passes: int, rng: np.random.Generator
 ) -> tuple[float, Indices, int, bool]:
-    """From a start drawn as in k-means++; returns the cost, the medoids, the passes and whether they settled."""
+    """Returns the cost, the medoids, the passes and whether they settled, from a start drawn as in k-means++."""
     medoids, nearest = np.empty(k, np.intp), np.ones(len(weights))
     for m in range(k):
         odds = weights * nearest
@@ -54,7 +54,7 @@ def _swap(table: Doubles, weights: Doubles, medoids: Indices, most_passes: int) 
 
 
 def _central_rows(points: Points, medoids: Indices, options: AlgorithmOptions, run: Run) -> Indices:
-    """Of each cluster, the rows nearest to its geometric median, and those nearest to its medoid."""
+    """Returns each cluster's rows nearest to its geometric median, and those nearest to its medoid."""
     centres = points.rows[medoids].astype(np.float64)
     labels, to_medoid = NearestCentre.of(centres, options.metric).nearest(points.rows, run)
     for _ in range(3):  # Weiszfeld's iteration, damped so that it can leave the medoid
@@ -69,9 +69,11 @@ def _central_rows(points: Points, medoids: Indices, options: AlgorithmOptions, r
 
 
 def kmedoids(every: Points, options: AlgorithmOptions, rng: np.random.Generator, run: Run) -> FitResult:
+    """Finds the k rows from which the sum of distances to all rows is least."""
     k, starts = options.n_clusters, options.n_init or STARTS
     if k > MAX_K:
         raise InvalidInputError("invalid_option", f"k={k} is past the limit of {MAX_K} for kmedoids. Use kmeans.")
+
     points, copies = merge_duplicates(every, rng)
     sampler = CoresetSampler(points, rng, run)
     ids, sample = sampler.draw(max(WHOLE_ROWS, ROWS_PER_MEDOID * k))
@@ -79,6 +81,7 @@ def kmedoids(every: Points, options: AlgorithmOptions, rng: np.random.Generator,
     tries = run.map(lambda own_rng: _search(table, weights, k, options.max_iter, own_rng), rng.spawn(starts))
     _, chosen, passes, settled = min(tries, key=lambda found: found[0])
     medoids = ids[chosen]
+
     for done in range(ROUNDS * (sample.n < points.n)):
         run.on_progress((done + 1) / (ROUNDS + 1))
         drawn = rng.integers(points.n, size=RANDOM_ROWS)
@@ -90,6 +93,7 @@ def kmedoids(every: Points, options: AlgorithmOptions, rng: np.random.Generator,
         passes += more
         if (before == medoids).all() or run.expired:
             break
+
     centres = points.rows[medoids].astype(np.float64)
     rows = medoids if isinstance(copies, slice) else np.unique(copies, return_index=True)[1][medoids]
     predictor = NearestCentre.of(centres, options.metric)

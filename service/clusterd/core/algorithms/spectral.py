@@ -16,7 +16,7 @@ from clusterd.core.coreset import CoresetSampler
 from clusterd.core.duplicates import count_distinct, merge_duplicates
 from clusterd.core.neighbours import Neighbours, distance_table
 from clusterd.core.options import AlgorithmOptions
-from clusterd.core.predictors.nearest_prototype import NearestPrototype, Prototypes
+from clusterd.core.predictors.nearest_prototype import NearestPrototype, Prototypes, PrototypeSearch
 from clusterd.core.resolution import probe, spread_if_coarse
 from clusterd.core.run import Run
 from clusterd.errors import InvalidInputError
@@ -68,7 +68,7 @@ def _spectrum(near: Indices, distances: Doubles, weights: Doubles, gaps: Doubles
 
 
 def _landmarks(sample: Points, rng: np.random.Generator, run: Run) -> Doubles:
-    """In the order of a search tree."""
+    """Returns the graph's nodes, in the order of a search tree."""
     if count_distinct(sample.rows, WHOLE_ROWS + 1) <= WHOLE_ROWS:
         landmarks = np.unique(sample.rows, axis=0).astype(np.float64)
     else:
@@ -101,6 +101,7 @@ class Spectra:
             spread.points if spread else CoresetSampler(merge_duplicates(points, rng)[0], rng, run).sample(GRAPH_ROWS)
         )
         self._landmarks = _landmarks(sample, rng, run.stage(0, 0.3))
+
         reach = min(NEIGHBOURS[-1], len(self._landmarks))
         near, distances = Neighbours(self._landmarks).nearest(sample.rows, reach, run)
         gaps = distance_table(self._landmarks, self._landmarks, False, run)
@@ -111,12 +112,14 @@ class Spectra:
         )
 
     def cut(self, k: int, run: Run) -> FitResult:
+        """Cuts the graph with the sharpest eigengap into k clusters."""
         spectrum = max(self._spectra, key=lambda spectrum: spectrum.eigengap(k))
         vectors = spectrum.vectors[:, :k]
         embedded = Points.of(vectors / np.maximum(lengths(vectors), 1e-300)[:, None], self._mass)
         solution = quick_kmeans(embedded, k, "balanced", self._rng, run)
+
         prototypes = Prototypes(self._landmarks, solution.labels, np.empty(0))
-        labels = prototypes.label(self._points.rows, prototypes.tree(self._options.metric), run)[0]
+        labels = PrototypeSearch(prototypes, self._options.metric).label(self._points.rows, run)[0]
         if self._is_spread and not np.bincount(labels, minlength=k).all():  # a cluster was a mere corner of a cell
             return Spectra(self._points, k, self._options, self._rng, run, spreads=False).cut(k, run)
         predictor = NearestPrototype.of(prototypes, self._points, labels, self._options.metric, run)
@@ -124,6 +127,7 @@ class Spectra:
 
 
 def spectral(points: Points, options: AlgorithmOptions, rng: np.random.Generator, run: Run) -> FitResult:
+    """Finds k clusters of any shape."""
     return Spectra(points, options.n_clusters, options, rng, run.stage(0, 0.9)).cut(
         options.n_clusters, run.stage(0.9, 1)
     )

@@ -6,31 +6,61 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from clusterd.core.arrays import Doubles, Floats, Labels, Points
+from clusterd.core.arrays import Doubles, Floats, Indices, Labels, Points
 from clusterd.core.assignment import tally, without_noise
+from clusterd.core.graph import WIDE_FEATURES, CellIndex
+from clusterd.core.hierarchy import TIE
 from clusterd.core.metrics.distances import SPHERICAL, Metric, on_sphere
 from clusterd.core.neighbours import Neighbours
 from clusterd.core.predictors.base import Predictor
 from clusterd.core.run import Run
 
+CELL_PROTOTYPES = 1024
+
 
 class Prototypes(NamedTuple):
-    """Rows in the order of a search tree, so that one needs no sorting and breaks ties as in the fit."""
+    """Rows in the order in which they are searched, so that a search needs no sorting and breaks ties as in the fit."""
 
     rows: Doubles
     owners: Labels  # each one's cluster by position, or -1
     reach: Doubles  # a row farther than this from its nearest prototype is noise; empty if none is
 
-    def tree(self, metric: Metric) -> Neighbours:
-        """Returns a search tree over the prototypes, of which there must be one."""
-        return Neighbours(self.rows, metric == "manhattan", np.arange(len(self.rows)))
 
-    def label(self, rows: Floats, tree: Neighbours, run: Run) -> tuple[Labels, Doubles]:
-        """Returns each row's cluster by position, and the chord to its nearest prototype."""
-        neighbours, distances = tree.nearest(rows, 1, run)
+class PrototypeSearch:
+    """Labels rows by their nearest prototypes, of which there must be one."""
+
+    def __init__(self, prototypes: Prototypes, metric: Metric) -> None:
+        self._rows, self._owners, reach = prototypes
+        self._reach = reach if len(reach) else np.full(len(self._rows), np.inf)
+        self._is_manhattan = metric == "manhattan"
+
+    @cached_property
+    def _tree(self) -> Neighbours:
+        return Neighbours(self._rows, self._is_manhattan, np.arange(len(self._rows)))
+
+    @cached_property
+    def _cells(self) -> CellIndex:
+        count = len(self._rows)
+        return CellIndex(self._rows, np.array_split(np.arange(count), -(-count // CELL_PROTOTYPES)), Run())
+
+    def _nearest_in_tree(self, rows: Floats, run: Run) -> tuple[Indices, Doubles]:
+        neighbours, distances = self._tree.nearest(rows, 1, run)
+        return neighbours[:, 0], distances[:, 0]
+
+    def _nearest_in_cells(self, rows: Floats, run: Run) -> tuple[Indices, Doubles]:
+        """Leaves to the tree the rows that rounding decides: those tied between prototypes, or at the very reach."""
+        neighbours, distances = self._cells.nearest(rows, 2, run)
         found, chords = neighbours[:, 0], distances[:, 0]
-        is_noise = chords > (self.reach[found] if len(self.reach) else np.inf)
-        return np.where(is_noise, -1, self.owners[found]).astype(np.int32), chords
+        is_tied = np.isclose(chords, distances[:, 1], TIE, 0) | np.isclose(chords, self._reach[found], TIE, 0)
+        if is_tied.any():
+            found[is_tied], chords[is_tied] = self._nearest_in_tree(rows[is_tied], run)
+        return found, chords
+
+    def label(self, rows: Floats, run: Run) -> tuple[Labels, Doubles]:
+        """Returns each row's cluster by position, and the chord to its nearest prototype."""
+        is_wide = rows.shape[1] >= WIDE_FEATURES and not self._is_manhattan
+        found, chords = self._nearest_in_cells(rows, run) if is_wide else self._nearest_in_tree(rows, run)
+        return np.where(chords > self._reach[found], -1, self._owners[found]).astype(np.int32), chords
 
 
 @dataclass(frozen=True)
@@ -55,10 +85,10 @@ class NearestPrototype(Predictor):
         return cls(centres, np.arange(count, dtype=np.int32), metric, unit=1.0, prototypes=prototypes)
 
     @cached_property
-    def _tree(self) -> Neighbours:
-        return self.prototypes.tree(self.metric)
+    def _search(self) -> PrototypeSearch:
+        return PrototypeSearch(self.prototypes, self.metric)
 
     def nearest(self, rows: Floats, run: Run) -> tuple[Labels, Doubles]:
         if not len(self.prototypes.rows):
             return np.full(len(rows), -1, np.int32), np.full(len(rows), np.inf)
-        return self.prototypes.label(rows, self._tree, run)
+        return self._search.label(rows, run)
