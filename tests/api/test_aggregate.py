@@ -217,3 +217,20 @@ def test_the_client_and_the_terminal_leave_no_log_behind(server):
     assert pl.read_csv(ended.stdout).rows() == CUSTOMERS
     assert b"have no 'customer'" in ended.stderr
     assert server.blobs() == before
+
+
+def test_a_log_that_is_sent_to_be_fitted_is_told_of_this_route(server):
+    rng = np.random.default_rng(0)
+    days = (np.datetime64("2024-01-01") + rng.integers(300, size=600)).astype(str)
+    log = pl.DataFrame(
+        {"customer_id": 1000 + rng.integers(80, size=600), "day": days, "price": rng.lognormal(3, 1, 600)}
+    )
+
+    def fit(frame, query=""):
+        return server.send(f"/models?k=3{query}", frame.write_csv().encode())
+
+    first = ok(fit(log), 201)["warnings"][0]
+    assert first["code"] == "purchase_log"
+    assert "/datasets/{id}/aggregate" in first["message"]
+    assert "purchase_log" not in str(ok(fit(log, "&features=price"), 201)["warnings"])
+    assert "/datasets/{id}/aggregate" in problem(fit(log, "&exclude=price"), 422, "no_features")

@@ -20,6 +20,7 @@ from clusterd.preprocess.features import ColumnRoles, Ignored, choose_features
 from clusterd.preprocess.options import PreprocessOptions
 from clusterd.preprocess.preprocessor import Preprocessor
 from clusterd.preprocess.scaling import Scale, Scaling
+from clusterd.tables.purchases.recognition import purchase_log_notice
 from clusterd.tables.rows import (
     Rows,
     Table,
@@ -157,6 +158,12 @@ def _encode(
     return choice, encode(table, choice.features, options.markers, missing, run, skips_missing=skips, fitting=True)
 
 
+def _advice_on_logs(rows: Rows, options: PreprocessOptions) -> list[Notice]:
+    """Points a purchase log to its own route. A caller who names the features knows what the rows are."""
+    advice = purchase_log_notice(rows) if isinstance(rows, Table) and not options.features else None
+    return [advice] if advice else []
+
+
 def _no_rows_left(missing: Missing) -> InvalidInputError:
     if missing == "drop":
         detail = "Every row has a missing cell, so dropping them leaves none. Set missing to impute."
@@ -178,7 +185,11 @@ def prepare_training(
     options = options.for_columns(columns, named=named)
 
     weights, truth = _weights(rows, options), _truth(rows, options)
-    choice, (matrix, kept, notices, filled) = _encode(rows, options, weights, missing, run)
+    try:
+        choice, (matrix, kept, notices, filled) = _encode(rows, options, weights, missing, run)
+    except InvalidInputError as error:
+        detail = " ".join([error.detail, *(advice["message"] for advice in _advice_on_logs(rows, options))])
+        raise InvalidInputError(error.code, detail, error.option) from None
     if kept is not None:
         weights = weights[kept] if len(weights) else weights
         truth = None if truth is None else truth[kept]
@@ -220,6 +231,8 @@ def prepare_training(
         filled=dict(filled),
         excluded=encode_excluded(as_table(rows), options, kept, run) if options.exclude else None,
     )
+    if any(column["reason"] == "date" for column in choice.ignored):
+        data.notices[:0] = _advice_on_logs(rows, options)
     if len(strays):
         data.notices.append(_stray_notice(data, strays))
     if scale == "none" and not options.feature_weights and options.metric not in SPHERICAL:
