@@ -13,7 +13,7 @@ from typing import Literal
 from clusterd.errors import InvalidInputError, not_applicable
 from clusterd.model.model import Model
 from clusterd.preprocess.encoders.base import Encoder
-from clusterd.preprocess.imputation import tie_margin
+from clusterd.preprocess.gaps import tie_margin
 from clusterd.tables.rows import Decimal
 
 Dialect = Literal["sqlite", "postgresql", "duckdb"]

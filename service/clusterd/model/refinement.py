@@ -13,7 +13,7 @@ from clusterd.core.fitting import Clustering, fit, measure_result
 from clusterd.core.rescaling import RescaledData
 from clusterd.core.run import Run
 from clusterd.errors import InvalidInputError, notice
-from clusterd.preprocess.imputation import Gaps
+from clusterd.preprocess.gaps import Gaps
 from clusterd.preprocess.tails import most_strays
 from clusterd.preprocess.training import PreparedData
 

@@ -13,8 +13,8 @@ from clusterd.core.run import Run
 from clusterd.errors import InvalidInputError, listed
 from clusterd.preprocess.encoders.base import Encoder
 from clusterd.preprocess.encoding import Encoded, Missing, encode, spans_of
+from clusterd.preprocess.gaps import Gaps
 from clusterd.preprocess.geometry import directions, to_unit_vectors
-from clusterd.preprocess.imputation import Gaps
 from clusterd.preprocess.scaling import Scaling
 from clusterd.tables.rows import (
     ROW_NAMES,
