@@ -10,7 +10,19 @@ from clusterd.core.warmup import warm_up
 from tests.benchmarks.measuring import Bench
 from tests.harness import Server
 
-NAMES = ["lloyd", "optima", "peers", "selection", "serving", "tables", "methods", "anomalies", "routes", "aggregate"]
+NAMES = [
+    "lloyd",
+    "optima",
+    "peers",
+    "embeddings",
+    "selection",
+    "serving",
+    "tables",
+    "methods",
+    "anomalies",
+    "routes",
+    "aggregate",
+]
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(NAMES)}; default: all")

@@ -56,12 +56,16 @@ def in_core(effort, rows, k, seed):
         ).centres
 
 
+def inertia_of(rows, centres):
+    return assign(frozen(rows), packed(centres), RUN)[1].sum()
+
+
 def measure(fit, rows, k):
     """Mean seconds and inertia."""
     results = []
     for seed in SEEDS:
         seconds, centres = timed(partial(fit, rows, k, seed))
-        results.append((seconds, assign(frozen(rows), packed(centres), RUN)[1].sum()))
+        results.append((seconds, inertia_of(rows, centres)))
         if seconds > SLOW_SECONDS:
             break
     return np.mean(results, axis=0)

@@ -115,7 +115,7 @@ def test_the_silhouette_of_very_many_clusters_needs_few_rows(rng):
 ELSEWHERE = """
 import json, numpy as np
 from clusterd.core.algorithms.kmeans.online_clusters import OnlineClusters
-from clusterd.core.algorithms.kmeans.online import Schedule, _stream
+from clusterd.core.algorithms.kmeans.online import Schedule, _Stream
 from clusterd.core.kernels import products
 from clusterd.core.kernels.quantised import Frame, quantised
 from clusterd.core.run import Run
@@ -124,7 +124,7 @@ from tests.core.wide_rows import squares, topics
 rows = topics(np.random.default_rng(0), 4000, 150, groups=100).astype(float)
 frame = Frame.around(rows)
 clusters = OnlineClusters(quantised(rows, frame), frame, rows[:128], Run(), is_spherical=False)
-_stream(clusters, 64, np.arange(4000), np.ones(4000), 0, Schedule(3, 32, 1), Run())
+_Stream(clusters, np.arange(4000), np.ones(4000), 0).follow(Schedule(3, 32, 1), 64, Run())
 print(json.dumps([products.HAS_BYTES, squares(rows, clusters.centres).min(axis=1).sum()]))
 """
 

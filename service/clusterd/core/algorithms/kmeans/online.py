@@ -19,9 +19,11 @@ from clusterd.core.seeding import Init, random_order
 # The share of the search after which the number of clusters is k, and none is merged or split.
 REGROUPING = 0.7
 # Small clusters settle in fewer epochs. A schedule is for clusters of this many rows.
-USUAL_CLUSTER_ROWS, MOST_STRETCH = 200, 1.2
+USUAL_CLUSTER_ROWS, STRETCH_POWER, MOST_STRETCH = 200, 0.12, 1.2
 # Emphasis grows by at most e to this power in all, so that its square fits in float64.
 MOST_FORGETTING = 200
+# An epoch of moves gains about this many times what a step of Lloyd's would. Overtime has at most so many epochs.
+EPOCH_GAIN, OVERTIME_EPOCHS = 10, 3
 # An early batch has this share of the rows seen so far, since there are few to hold the centres steady.
 RAMP = 0.3
 # On so many rows, 8 bits may choose centres that are this much farther than the nearest.
@@ -34,6 +36,7 @@ class Schedule(NamedTuple):
     epochs: float
     steps: int  # in about so many batches
     surplus: float  # the extra clusters to start with, as a share of k
+    tol: float = np.inf  # it goes into overtime while a step of Lloyd's would gain more of the inertia than this
 
 
 def search_online(
@@ -59,7 +62,7 @@ def search_online(
         if 2 * len(np.unique(clusters.labels)) < k:  # they are not of these rows
             return search_online(points, k, "random", schedule, rng, run, is_spherical=is_spherical)
 
-    _stream(clusters, k, order, weights, len(seeds) or points.n, schedule, run)
+    _Stream(clusters, order, weights, seen=len(seeds) or points.n).follow(schedule, k, run)
     if clusters.labels.min() < 0:  # time ran out
         return clusters.centres, np.inf
     totals = tally(points, clusters.labels, clusters.centres, run)
@@ -79,29 +82,48 @@ def _regret(points: Points, probe: Indices, start: Floats, clusters: OnlineClust
     return float(lost.sum() / say.sum()) if say.any() else np.inf if lost.any() else 0.0
 
 
-def _stream(
-    clusters: OnlineClusters, k: int, order: Indices, weights: Doubles, seen: int, schedule: Schedule, run: Run
-) -> None:
-    """Goes round the rows in `order`, of which the first are `seen` already, and leaves k clusters."""
-    n, surplus, emphasis = len(order), clusters.k - k, 1.0
-    visits = int(n * max(1, schedule.epochs * min((n / k / USUAL_CLUSTER_ROWS) ** 0.14, MOST_STRETCH)))
-    largest = min(visits // schedule.steps + 1, n)
-    # At first a mean remembers about the square root of its rows; more under uneven weights, which make it noisier.
-    # Its memory then grows without limit, which takes the noise out.
-    memory = np.sqrt(n / k) * np.mean(weights**2)
-    forgetting = min(visits / (k * memory), 4 * MOST_FORGETTING)
+class _Stream:
+    """Feeds rows to the clusters, round and round in one order, of which the first are `seen` already."""
 
-    while seen < visits and not run.expired:
-        size = min(largest, max(int(RAMP * seen), clusters.k // 2), visits - seen)
-        ids = order.take(np.arange(seen, seen + size), mode="wrap")
-        seen += size
-        progress = seen / visits
-        emphasis *= np.exp(min(forgetting * size / visits, 2) * (1 - progress) ** 3)
+    def __init__(self, clusters: OnlineClusters, order: Indices, weights: Doubles, seen: int) -> None:
+        self._clusters, self._order, self._weights, self._seen = clusters, order, weights, seen
+        self._emphasis = 1.0
+        self._costs = np.zeros(2)  # of recent rows: in the clusters that they chose, and in those they had
 
-        clusters.move(clusters.choose(ids, weights[ids]), emphasis)
-        if progress < REGROUPING or clusters.k > k:
-            clusters.regroup(k + int(surplus * max(0, 1 - progress / REGROUPING) ** 3))
-        run.on_progress(progress)
+    def follow(self, schedule: Schedule, k: int, run: Run) -> None:
+        """Runs the whole search, and leaves k clusters."""
+        clusters, n, surplus = self._clusters, len(self._order), self._clusters.k - k
+        visits = int(n * max(1, schedule.epochs * min((n / k / USUAL_CLUSTER_ROWS) ** STRETCH_POWER, MOST_STRETCH)))
+        largest = min(visits // schedule.steps + 1, n)
+        # At first a mean remembers about the square root of its rows; more under uneven weights, which add noise.
+        # Its memory then grows without limit, which takes the noise out.
+        memory = np.sqrt(n / k) * np.mean(self._weights**2)
+        forgetting = min(visits / (k * memory), 4 * MOST_FORGETTING)
 
-    while clusters.k > k:
-        clusters.regroup(k)
+        while self._seen < visits and not run.expired:
+            size = min(largest, max(int(RAMP * self._seen), clusters.k // 2), visits - self._seen)
+            progress = (self._seen + size) / visits
+            self._feed(size, min(forgetting * size / visits, 2) * (1 - progress) ** 3)
+            if progress < REGROUPING or clusters.k > k:
+                clusters.regroup(k + int(surplus * max(0, 1 - progress / REGROUPING) ** 3))
+            run.on_progress(progress)
+        while clusters.k > k:
+            clusters.regroup(k)
+
+        while self._seen < visits + OVERTIME_EPOCHS * n and self._gain > EPOCH_GAIN * schedule.tol and not run.expired:
+            self._feed(largest, largest / n)
+            run.on_progress(1)
+
+    @property
+    def _gain(self) -> float:
+        """The share of the inertia that an epoch like the last few batches would gain."""
+        chosen, former = self._costs
+        return float(former / chosen - 1) if chosen else 0.0
+
+    def _feed(self, size: int, fading: float) -> None:
+        """Moves the next rows. All earlier ones then count e to the power of `fading` times less."""
+        ids = self._order.take(np.arange(self._seen, self._seen + size), mode="wrap")
+        batch = self._clusters.choose(ids, self._weights[ids])
+        self._seen, self._emphasis = self._seen + size, self._emphasis * np.exp(fading)
+        self._clusters.move(batch, self._emphasis)
+        self._costs = self._costs / 2 + batch.weights @ batch.costs

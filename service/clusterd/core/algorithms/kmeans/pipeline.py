@@ -48,10 +48,44 @@ class Effort:
 
 
 EFFORTS: dict[EffortName, Effort] = {
-    "fast": Effort(1, 2e7, 10, 0.05, 12, 1 / 512, 1.2, 16, 10**5, Schedule(epochs=1, steps=12, surplus=0.3), 1e-2),
-    "balanced": Effort(2, 6e8, 100, 1, 24, 1 / 64, 3, 60, 10**6, Schedule(epochs=2.5, steps=32, surplus=1.3), 3e-4),
+    "fast": Effort(
+        chains=1,
+        small_work=2e7,
+        passes_per_centre=10,
+        full_passes=0.05,
+        sample_per_centre=12,
+        sample_share=1 / 512,
+        epochs=1.2,
+        steps=16,
+        line_cells=10**5,
+        online=Schedule(epochs=1, steps=12, surplus=0.3),
+        tol=1e-2,
+    ),
+    "balanced": Effort(
+        chains=2,
+        small_work=6e8,
+        passes_per_centre=100,
+        full_passes=1,
+        sample_per_centre=24,
+        sample_share=1 / 64,
+        epochs=3,
+        steps=60,
+        line_cells=10**6,
+        online=Schedule(epochs=2.5, steps=32, surplus=1.3),
+        tol=3e-4,
+    ),
     "thorough": Effort(
-        4, 2e10, 1500, 16, 256, 1 / 16, 20, 200, 5 * 10**7, Schedule(epochs=16, steps=200, surplus=2), 1e-6
+        chains=4,
+        small_work=2e10,
+        passes_per_centre=1500,
+        full_passes=16,
+        sample_per_centre=256,
+        sample_share=1 / 16,
+        epochs=20,
+        steps=200,
+        line_cells=5 * 10**7,
+        online=Schedule(epochs=16, steps=200, surplus=3),
+        tol=1e-6,
     ),
 }
 SEEDING_ROWS = 16_384
@@ -68,7 +102,8 @@ MOST_FREE_EPOCHS, FREE_EPOCH_WIDTH = 6, 2500
 # The online search wins from so many features, centres and multiply-adds a pass.
 ONLINE_FEATURES, ONLINE_CENTRES, ONLINE_WORK = 64, 16, 5e7
 # In a narrow view it wins only with many centres, for a sample's search grows with k². Epochs there are cheap.
-ONLINE_VIEW_CENTRES, VIEW_EPOCHS = 512, 2.4
+MANY_CENTRES, VIEW_EPOCHS = 512, 2.4
+FEW_ROWS = 60
 
 
 @dataclass(frozen=True)
@@ -91,8 +126,11 @@ Solver = Callable[[Points, Plan, np.random.Generator, Run], Solution]
 
 
 def default_tol(effort: Effort, n: int, d: int, k: int) -> float:
-    """0 where a pass is nearly free: going on until nothing moves makes each centre the exact mean of its rows."""
-    return 0.0 if 100 * n * row_work(d, k) < effort.small_work else effort.tol
+    """Returns the effort's tolerance; 0 where a pass is nearly free, so that each centre is its rows' exact mean."""
+    if 100 * n * row_work(d, k) < effort.small_work:
+        return 0.0
+    # In a cluster of a few wide rows, a single row's move is a large step, and the last such steps cost whole passes.
+    return effort.tol * (max(1, round(FEW_ROWS * k / n)) if d >= ONLINE_FEATURES and k >= MANY_CENTRES else 1)
 
 
 def restarts(points: Points, plan: Plan, rng: np.random.Generator, run: Run) -> Solution:
@@ -122,7 +160,7 @@ def kmeans(points: Points, plan: Plan, rng: np.random.Generator, run: Run) -> So
 
 
 def _best_centres(points: Points, plan: Plan, rng: np.random.Generator, run: Run) -> Doubles:
-    k, schedule = plan.k, plan.effort.online
+    k, schedule = plan.k, plan.effort.online._replace(tol=plan.tol)
     is_wide = points.d >= ONLINE_FEATURES and k >= ONLINE_CENTRES and points.rows.size * k >= ONLINE_WORK
     is_full_rank = is_wide and not is_low_rank(points, k, rng)
     if is_full_rank and (centres := _online(points, plan, schedule, rng, run)) is not None:
@@ -131,7 +169,7 @@ def _best_centres(points: Points, plan: Plan, rng: np.random.Generator, run: Run
     sampler = CoresetSampler(points, rng, run)
     subspace = narrow(sampler, k, rng, run) if isinstance(plan.init, str) else None
     view, centres = subspace.view if subspace else points, None
-    if is_wide and not is_full_rank and k >= ONLINE_VIEW_CENTRES:
+    if is_wide and not is_full_rank and k >= MANY_CENTRES:
         longer = schedule._replace(epochs=schedule.epochs * VIEW_EPOCHS)
         centres = _online(view, replace(plan, spherical=plan.spherical and not subspace), longer, rng, run)
     if centres is None:
@@ -180,4 +218,9 @@ def _allowance(points: Points, sample: Points, plan: Plan) -> Budget:
     large = effort.full_passes * (1 + NARROW / points.d) * points.n / sample.n
     passes = max(MIN_PASSES, min(int(small + large), effort.passes_per_centre * plan.k))
     # A centre in the wrong place costs about 1/k of the inertia. Fitting a sample closely would be wasted.
-    return Budget(passes, 2 * passes + 8, max(0.7 / plan.k, 0.007), 1e-3 if sample.n < points.n else effort.tol / 10)
+    return Budget(
+        passes=passes,
+        most=2 * passes + 8,
+        worthwhile=max(0.7 / plan.k, 0.007),
+        tol=1e-3 if sample.n < points.n else effort.tol / 10,
+    )
