@@ -20,7 +20,7 @@ GENERATED = [
     (30_000, 1536, 1024, "euclidean"),
 ]
 THOROUGH_KS = (50, 256)
-PREDICTED_K, PREDICTED_ROWS = 4096, 20_000
+PREDICTED_K = 4096
 LARGEST = (1_000_000, 384, 4096)
 
 
@@ -110,15 +110,21 @@ def thorough_fits(bench, rows, ks=THOROUGH_KS):
 
 
 def predicts(bench, rows):
-    bench.table("a batch of predicts against faiss's exact search (2x)", "data", "faiss", "HTTP", "ratio")
-    model, batch = bench.server.fit(rows, k=PREDICTED_K, effort="fast"), rows[:PREDICTED_ROWS]
+    bench.table("a batch of predicts against faiss's exact search (2x)", "data", "rows", "faiss", "HTTP", "ratio")
+    dataset = bench.server.upload(rows)
+    model = bench.server.fit(dataset_id=dataset, k=PREDICTED_K, effort="fast")
     index = faiss.IndexFlatL2(rows.shape[1])
     index.add(np.array([cluster["center"] for cluster in model["clusters"]], np.float32))
-    peer, (_, nearest) = timed(partial(index.search, batch, 1), 5)
-    send = partial(bench.server.post, "/predict", content=npy(batch), params={"model_id": model["id"]}, headers=NPY)
-    http, reply = timed(send, 5)
-    assert np.mean(ok(reply)["labels"] == nearest[:, 0]) > 0.999  # faiss rounds to float32
-    bench.row(shape_name(*batch.shape, PREDICTED_K), *beside(peer, http), met=peer / http >= 2)
+    peer, (_, nearest) = timed(partial(index.search, rows, 1), 3)
+
+    post = partial(bench.server.post, "/predict")
+    for source, send in {
+        "uploaded": partial(post, json={"model_id": model["id"], "dataset_id": dataset}),
+        "in the request": partial(post, content=npy(rows), params={"model_id": model["id"]}, headers=NPY),
+    }.items():
+        http, reply = timed(send, 3)
+        assert np.mean(ok(reply)["labels"] == nearest[:, 0]) > 0.999  # faiss rounds to float32
+        bench.row(shape_name(*rows.shape, PREDICTED_K), source, *beside(peer, http), met=peer / http >= 2)
 
 
 def growth(bench, n, d, most):

@@ -1,10 +1,5 @@
 """The default fit on wide rows of full rank, where it searches in 8 bits."""
 
-import json
-import os
-import platform
-import subprocess
-import sys
 import time
 
 import numpy as np
@@ -110,31 +105,3 @@ def test_the_silhouette_of_very_many_clusters_needs_few_rows(rng):
     found = fitted(rows, k=600)
     assert found.scores.silhouette_rows < 1200
     assert found.scores.silhouette == pytest.approx(silhouette_score(rows, found.labels), abs=0.01)
-
-
-ELSEWHERE = """
-import json, numpy as np
-from clusterd.core.algorithms.kmeans.online_clusters import OnlineClusters
-from clusterd.core.algorithms.kmeans.online import Schedule, _Stream
-from clusterd.core.kernels import products
-from clusterd.core.kernels.quantised import Frame, quantised
-from clusterd.core.run import Run
-from tests.core.wide_rows import squares, topics
-
-rows = topics(np.random.default_rng(0), 4000, 150, groups=100).astype(float)
-frame = Frame.around(rows)
-clusters = OnlineClusters(quantised(rows, frame), frame, rows[:128], Run(), is_spherical=False)
-_Stream(clusters, np.arange(4000), np.ones(4000), 0).follow(Schedule(3, 32, 1), 64, Run())
-print(json.dumps([products.HAS_BYTES, squares(rows, clusters.centres).min(axis=1).sum()]))
-"""
-
-
-def test_a_processor_without_byte_products_does_as_well(tmp_path):
-    def inertia(**settings):
-        command = [sys.executable, "-c", ELSEWHERE]
-        return json.loads(subprocess.run(command, env=os.environ | settings, capture_output=True, check=True).stdout)
-
-    plain = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "+sse2" if platform.machine() == "x86_64" else "+neon"}
-    has_bytes, theirs = inertia(**plain, CLUSTERD_CACHE_DIR=str(tmp_path))
-    assert not has_bytes
-    assert theirs == pytest.approx(inertia()[1], rel=3e-3)

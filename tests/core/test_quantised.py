@@ -40,6 +40,14 @@ def table(queries, targets, *, is_bounded):
     return strip.squares[: len(ids), : len(targets.codes)]
 
 
+def decoded(rows):
+    return (rows.codes.astype(float) - OFFSET) * rows.facts[:, [STEP]]
+
+
+def decoded_squares(rows):
+    return rows.facts[:, [SQUARE]] + rows.facts[:, SQUARE] - 2 * decoded(rows) @ decoded(rows).T
+
+
 @st.composite
 def awkward_rows(draw, n, widths):
     rng = np.random.default_rng(draw(st.integers(0, 2**32)))
@@ -51,10 +59,8 @@ def test_products_of_codes_are_exact_where_sums_are_largest(d, rng):
     patterns = [np.ones(d), np.arange(d) % 4 < 2, np.arange(d) < 2, np.arange(d) < 8, rng.choice([-1, 1], d)]
     rows = np.vstack([patterns, -np.array(patterns), rng.normal(size=(STRIP - 10, d))])
     found = quantised(rows, Frame(np.zeros(d), 1.0))
-    decoded, lengths = (found.codes.astype(float) - OFFSET) * found.facts[:, [STEP]], found.facts[:, SQUARE]
-    expected = lengths[:, None] + lengths - 2 * decoded @ decoded.T
-    np.testing.assert_allclose(table(found, found, is_bounded=False), expected, atol=1e-5 * d)
-    assert (np.linalg.norm(decoded[:, :d] - rows, axis=1) <= 0.03 * np.linalg.norm(rows, axis=1)).all()
+    np.testing.assert_allclose(table(found, found, is_bounded=False), decoded_squares(found), atol=1e-5 * d)
+    assert (np.linalg.norm(decoded(found)[:, :d] - rows, axis=1) <= 0.03 * np.linalg.norm(rows, axis=1)).all()
 
 
 @given(awkward_rows(80, [2, 65, 300]))

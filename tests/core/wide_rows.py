@@ -13,8 +13,8 @@ def squares(rows, centres):
     return np.stack([((rows.astype(float) - centre) ** 2).sum(axis=1) for centre in centres], axis=1)
 
 
-def _with_outliers(rows, rng):
-    rows[:: len(rows) // 5] *= np.geomspace(1e2, 1e18, len(rows[:: len(rows) // 5]), dtype=np.float32)[:, None]
+def _with_outliers(rows, farthest):
+    rows[:: len(rows) // 5] *= np.geomspace(1e2, farthest, len(rows[:: len(rows) // 5]), dtype=np.float32)[:, None]
     return rows
 
 
@@ -25,7 +25,8 @@ def _with_far_group(rows, rng):
 
 AWKWARD = {
     "plain": lambda rows, rng: rows,
-    "far outliers": _with_outliers,
+    "far outliers": lambda rows, rng: _with_outliers(rows, 1e9),
+    "outliers whose squares overflow": lambda rows, rng: _with_outliers(rows, 1e36),
     "a small far group": _with_far_group,
     "a huge offset": lambda rows, rng: rows.astype(float) + 1e12,
     "tiny values": lambda rows, rng: rows * np.float32(1e-30),

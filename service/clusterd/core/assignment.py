@@ -21,7 +21,7 @@ SCREEN_FEATURES, SCREEN_CENTRES, SCREEN_CELLS = 64, 32, 12_000
 
 
 def row_work(d: int, k: int) -> int:
-    """The cost of labelling one row."""
+    """Returns the cost of labelling one row, in multiply-adds."""
     return k * (d + CENTRE_OVERHEAD) + SCALAR_COST * d + ROW_OVERHEAD
 
 
@@ -94,11 +94,12 @@ class Tally(NamedTuple):
     squared: Doubles  # (n,): each row's squared distance to its anchor
 
     def means(self) -> Doubles:
-        """An empty cluster stays at its anchor."""
+        """Returns the clusters' means. An empty cluster stays at its anchor."""
         return self.anchors + self.sums / np.where(self.mass > 0, self.mass, np.inf)[:, None]
 
 
 def tally(points: Points, labels: Labels, anchors: Doubles, run: Run) -> Tally:
+    """Adds up each cluster's rows, and measures each row against its cluster's anchor."""
     anchors = np.array(anchors, np.float64, order="C")
     k, squared = len(anchors), np.empty(points.n)
 
@@ -117,7 +118,7 @@ def tally(points: Points, labels: Labels, anchors: Doubles, run: Run) -> Tally:
 
 
 def squared_table(rows: Floats, others: Doubles, run: Run) -> Doubles:
-    """(rows, others): every squared distance, by differences in float64."""
+    """Returns every squared distance (rows, others), by differences in float64."""
     rows, others, table = frozen(rows), np.array(others, order="C"), np.empty((len(rows), len(others)))
     run.map(lambda b: fill_squared_table(rows[b], others, table[b]), blocks(len(rows), SCALAR_COST * others.size))
     return table

@@ -17,7 +17,7 @@ FAR_SHARE = 0.25
 
 
 def draw(importance: Floats, size: int, rng: np.random.Generator) -> tuple[Indices, Floats]:
-    """About `size` distinct rows, in proportion to their importance, and each one's chance to be drawn."""
+    """Draws about `size` distinct rows in proportion to their importance. Returns them, and each one's chance."""
     cumulative = np.cumsum(importance)
     step = cumulative[-1] / size
     # One draw from each equal stretch, at a random place so that periodic rows do not alias.
@@ -47,7 +47,7 @@ class CoresetSampler:
         return importance
 
     def draw(self, size: int, view: Points | None = None) -> tuple[Indices, Points]:
-        """At most `size` row numbers, and those rows; taken from `view`, a projection of the rows, if that is given."""
+        """Returns at most `size` row numbers, and those rows; from `view`, a projection, if that is given."""
         source = view or self.points
         if source.n <= size:
             return np.arange(source.n), source
@@ -56,4 +56,5 @@ class CoresetSampler:
         return rows, Points.of(sample.rows, sample.weigh(1 / chances))
 
     def sample(self, size: int, view: Points | None = None) -> Points:
+        """Returns the rows of a draw."""
         return self.draw(size, view)[1]

@@ -9,12 +9,12 @@ from clusterd.core.kernels.distinct import group_rows
 
 
 def count_distinct(rows: Floats, enough: int) -> int:
-    """The number of distinct rows, or `enough` if there are at least that many."""
+    """Returns the number of distinct rows, or `enough` if there are at least that many."""
     return group_rows(rows, np.empty(len(rows), np.int32), np.empty(enough - 1, np.intp))
 
 
 def merge_duplicates(points: Points, rng: np.random.Generator) -> tuple[Points, Labels | slice]:
-    """Distinct rows weighted by their copies, and where each row went; the rows as they are if few repeat."""
+    """Returns distinct rows weighted by their copies, and where each row went; the rows as they are if few repeat."""
     probe = min(points.n, 6 * math.isqrt(points.n))
     # If each row had a single twin, this many of the probed rows would meet theirs.
     twins = probe**2 // (2 * points.n)

@@ -36,7 +36,7 @@ def _blas() -> ThreadpoolController:
 
 
 def serial_blas() -> AbstractContextManager[object]:
-    """BLAS on one thread: its own threads would spin against ours and make sums depend on their number."""
+    """Keeps BLAS on one thread: its own would spin against ours, and make sums depend on their number."""
     limit: AbstractContextManager[object] = _blas().limit(limits=1, user_api="blas")
     return limit
 
@@ -73,14 +73,15 @@ class Run:
         return time.monotonic() >= self.deadline
 
     def within(self, seconds: float | None) -> "Run":
+        """Returns the same run, with a deadline so many seconds from now."""
         return self if seconds is None else replace(self, deadline=time.monotonic() + seconds)
 
     def stage(self, start: float, end: float) -> "Run":
-        """The same run, for a step that covers start..end of the progress."""
+        """Returns the same run, for a step that covers start..end of the progress."""
         return replace(self, on_progress=lambda share: self.on_progress(start + (end - start) * share))
 
     def for_rows(self, n: int) -> "Run":
-        """For mapping over columns of n rows."""
+        """Returns the run for mapping over columns of n rows, which has one thread if they are short."""
         return self if n >= THREADED_ROWS or self.threads == 1 else replace(self, threads=1)
 
     def in_chunks(self, function: Callable[[slice], Result], n: int, d: int, fewest_rows: int = 16) -> list[Result]:

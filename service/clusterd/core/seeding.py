@@ -36,6 +36,7 @@ class Workspace:
 
     @classmethod
     def of(cls, points: Points, precision: type[np.floating]) -> "Workspace":
+        """Centres, scales and packs the rows."""
         origin = middle(points.rows)
         rows = points.rows - origin
         unit = float(2.0 ** np.frexp(max(rows.max(), -rows.min()))[1])
@@ -47,13 +48,15 @@ class Workspace:
         return cls(points, PackedRows(rows, weights, tiles), origin, unit, total)
 
     def inward(self, centres: Doubles) -> Doubles:
+        """Takes centres from the rows' own units into the workspace's."""
         return (centres - self.origin) / self.unit
 
     def outward(self, centres: Doubles) -> Doubles:
+        """Takes centres back into the rows' own units."""
         return centres * self.unit + self.origin
 
     def seed(self, k: int, init: Init, rng: np.random.Generator) -> tuple[Doubles, float]:
-        """Starting centres in the rows' own units, and their inertia here where that comes for free."""
+        """Returns starting centres in the rows' own units, and their inertia here where that comes for free."""
         if not isinstance(init, str):
             return init, np.inf
         if init == "random":
@@ -72,4 +75,5 @@ def precisely_enough(points: Points, attempt: Callable[[Workspace], tuple[Result
 
 
 def seed_centres(points: Points, k: int, init: Init, rng: np.random.Generator) -> Doubles:
+    """Returns k centres to start from."""
     return precisely_enough(points, lambda workspace: workspace.seed(k, init, rng))

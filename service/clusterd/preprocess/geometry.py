@@ -1,4 +1,4 @@
-"""Rows as directions, for cosine, and as to_unit_vectors on the globe, for haversine."""
+"""Rows as directions, for cosine, and as places on the globe, for haversine."""
 
 from collections.abc import Sequence
 
@@ -16,7 +16,7 @@ LONGITUDE = {"lon", "lng", "long", "longitude", "经度"}
 
 
 def coordinate_columns(columns: Sequence[str], *, by_name: bool) -> list[str]:
-    """Latitude and longitude, by name; a matrix has just these two, in that order."""
+    """Finds latitude and longitude by name; a matrix has just these two, in that order."""
     found = [[name for name in columns if spellings & set(words_of(name))] for spellings in (LATITUDE, LONGITUDE)]
     pair = [name for names in found for name in names if len(names) == 1] if by_name else list(columns)
     if len(set(pair)) != 2:
@@ -34,6 +34,7 @@ def _row_numbers(wrong: Mask, kept: Indices | None) -> list[int]:
 
 
 def to_unit_vectors(degrees: Floats, names: Sequence[str], kept: Indices | None) -> Doubles:
+    """Checks latitudes and longitudes, and returns their places on the unit sphere."""
     for column, (what, low, high) in enumerate([("latitude", -90, 90), ("longitude", -180, 360)]):
         if (wrong := (degrees[:, column] < low) | (degrees[:, column] > high)).any():
             where = place(_row_numbers(wrong, kept)[0], names[column])
@@ -44,7 +45,7 @@ def to_unit_vectors(degrees: Floats, names: Sequence[str], kept: Indices | None)
 
 
 def directions(rows: Floats, out: Floats, kept: Indices | None, run: Run) -> Floats:
-    """Unit vectors, computed in the precision of `out`, which may be `rows`."""
+    """Returns unit vectors, computed in the precision of `out`, which may be `rows`."""
     is_zero = np.zeros(len(rows), bool)
 
     def normalise(chunk: slice) -> None:

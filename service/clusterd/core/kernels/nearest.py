@@ -57,6 +57,8 @@ class Nearest(NamedTuple):
 
 
 class Scratch(NamedTuple):
+    """One thread's room for labelling chunks."""
+
     screen_tile: Floats
     exact_tile: Floats
     zero: Doubles
@@ -70,6 +72,7 @@ class Scratch(NamedTuple):
 
 @kernel
 def new_scratch(d: int, floors: int) -> Scratch:
+    """Returns room for rows of d features, and for `floors` lower bounds on each."""
     size = (d + 1) * LANES
     raw = np.empty(3 * size + LANES, np.float32)
     start = -np.int64(raw.ctypes.data) % 64 // 4  # tiles start on a cache line
@@ -89,7 +92,7 @@ def new_scratch(d: int, floors: int) -> Scratch:
 
 @inline
 def at_least(squared: Vector, relative: float, absolute: Vector) -> Vector:
-    """A lower bound on the distance whose square was computed with these errors."""
+    """Returns a lower bound on the distance whose square was computed with these errors."""
     certain = maximum(squared * fill(squared, 1 - relative) - absolute, fill(squared, 0.0))
     return sqrt(to_single(minimum(certain, fill(squared, LARGEST))))
 
@@ -152,7 +155,7 @@ def label_chunk(rows: Floats, ids: Indices, centres: Centres, scratch: Scratch, 
 
 @kernel
 def label_rows(rows: Floats, centres: Centres, labels: Labels, squared: Doubles) -> None:
-    """Each row's nearest centre (the first of equals) and, unless `squared` is empty, its squared distance."""
+    """Finds each row's nearest centre (the first of equals) and, unless `squared` is empty, its squared distance."""
     scratch = new_scratch(rows.shape[1], 0)
     ids = np.arange(min(len(rows), CHUNK))
     for start in range(0, len(rows), CHUNK):
@@ -202,7 +205,7 @@ def add_offset(row: Floats, anchor: Doubles, weight: float, total: Doubles) -> f
 
 @kernel
 def to_clusters(labels: Labels, squared: Doubles, owners: Labels, unit: float) -> int:
-    """In place: prototypes to their owners, and squares to distances. Returns the first row that overflowed, or -1."""
+    """Turns labels into their owners and squares into distances. Returns the first row that overflowed, or -1."""
     overflowed = -1
     for i in range(len(labels) - 1, -1, -1):
         labels[i], squared[i] = owners[labels[i]], np.sqrt(squared[i]) * unit

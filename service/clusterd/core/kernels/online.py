@@ -32,6 +32,8 @@ from clusterd.core.kernels.vectors import LANES, lane_min, lanes_above, load, lo
 
 # A half whose rows weigh less than this share of one that leaves it is empty: its mean would be rounding errors.
 NEGLIGIBLE = 1e-4
+# A cluster looks for a merger among so many of its neighbours, so that the search is linear in k.
+RIVALS = 8
 AHEAD = 4
 
 
@@ -40,7 +42,7 @@ class Clusters(NamedTuple):
 
     means: Singles  # (2k, d), of the halves; an empty one stays where its last row was
     mass: Doubles  # (2k, 2): the sums of weight * emphasis, and of weight * emphasis²
-    rivals: Labels  # (k, a few): clusters that lately competed with it for a row
+    rivals: Labels  # (k, RIVALS): clusters that lately competed with it for a row
     is_stale: Mask  # (k,): whether it has changed since the following were made
     centres: Singles  # (k, d)
     sizes: Doubles  # (k,)
@@ -189,44 +191,49 @@ def _add(clusters: Clusters, half: int, row: Singles, weight: float, emphasis: f
         mean[j] += pull * (row[j] - mean[j])
 
 
-@inline
-def _is_in_part(c: int, part: int, parts: int) -> bool:
-    """Parts take whole tiles, so that no two threads write to one."""
-    return c >= 0 and np.uint32(c // LANES) % np.uint32(parts) == part
+@reduction
+def _cheaper_half(clusters: Clusters, c: int, row: Singles, weight: float) -> int:
+    first, second = clusters.means[2 * c], clusters.means[2 * c + 1]
+    to_first = to_second = np.float32(0)
+    for j in range(len(row)):
+        to_first += (row[j] - first[j]) * (row[j] - first[j])
+        to_second += (row[j] - second[j]) * (row[j] - second[j])
+    first_cost = _ward(_half_size(clusters, 2 * c), weight, float(to_first))
+    return 2 * c + (_ward(_half_size(clusters, 2 * c + 1), weight, float(to_second)) < first_cost)
 
 
 @helper
 def _move(
-    rows: Quantised,
-    clusters: Clusters,
-    batch: Batch,
-    emphasis: float,
-    halves: Labels,
-    part: int,
-    parts: int,
-    row: Singles,
+    rows: Quantised, clusters: Clusters, batch: Batch, emphasis: float, halves: Labels, mine: Indices, row: Singles
 ) -> None:
-    means, rivals = clusters.means, clusters.rivals
-    for at, i in enumerate(batch.ids):
-        _prefetch_codes(rows, batch.ids[min(at + AHEAD, len(batch.ids) - 1)])
-        old, new, rival, weight = batch.old_halves[at], batch.choices[at, 0], batch.choices[at, 1], batch.weights[at]
-        if _is_in_part(rival, part, parts):
-            rivals[rival, at % rivals.shape[1]] = new
-        leaves, joins = _is_in_part(old >> 1, part, parts), _is_in_part(new, part, parts)
-        if not (leaves or joins):
-            continue
-
-        codes, step = rows.codes[i], rows.facts[i, STEP]
+    """Moves the rows at positions `mine` of the batch. Each entry is 4 * position + 2 * leaves + joins."""
+    for done, task in enumerate(mine):
+        _prefetch_codes(rows, batch.ids[mine[min(done + AHEAD, len(mine) - 1)] >> 2])
+        at = task >> 2
+        codes, step, weight = rows.codes[batch.ids[at]], rows.facts[batch.ids[at], STEP], batch.weights[at]
         for j in range(len(row)):
             row[j] = (np.float32(codes[j]) - np.float32(OFFSET)) * step
-        if leaves:
-            _add(clusters, old, row, -weight, batch.old_emphases[at])
-        if joins:
-            first = _ward(_half_size(clusters, 2 * new), weight, _square(row, means[2 * new]))
-            second = _ward(_half_size(clusters, 2 * new + 1), weight, _square(row, means[2 * new + 1]))
-            halves[at] = 2 * new + (second < first)
+        if task & 2:
+            _add(clusters, batch.old_halves[at], row, -weight, batch.old_emphases[at])
+        if task & 1:
+            halves[at] = _cheaper_half(clusters, batch.choices[at, 0], row, weight)
             _add(clusters, halves[at], row, weight, emphasis)
-            rivals[new, at % rivals.shape[1]] = rival
+
+
+@helper
+def _sort_out(batch: Batch, rivals: Labels, first: int, end: int, mine: Indices) -> int:
+    """Notes the rivals of the clusters from `first` up to `end`, and lists the rows that leave or join one of them."""
+    count = 0
+    for at in range(len(batch.ids)):
+        new, rival, slot = batch.choices[at, 0], batch.choices[at, 1], at % RIVALS
+        leaves, joins = first <= batch.old_halves[at] >> 1 < end, first <= new < end
+        if joins:
+            rivals[new, slot] = rival
+        if first <= rival < end:
+            rivals[rival, slot] = new
+        mine[count] = 4 * at + 2 * leaves + joins
+        count += leaves | joins
+    return count
 
 
 @helper
@@ -250,18 +257,21 @@ def move_batch(
     batch: Batch,
     emphasis: float,
     halves: Labels,
-    part: int,
-    parts: int,
+    first: int,
+    end: int,
 ) -> None:
-    """Carries out the batch's choices for one part of the clusters, and brings their centres and tiles up to date.
+    """Carries out the batch's choices for the clusters from `first` up to `end`, and updates their tiles.
 
-    `halves` receives the half that each row joins. A cluster sees its rows in one order, however many parts there are.
+    `halves` receives the half that each row joins. A cluster sees its rows in one order, whichever thread has it.
     """
     width = rows.codes.shape[1]
-    _move(rows, clusters, batch, emphasis, halves, part, parts, np.empty(width, np.float32))
+    mine = np.empty(len(batch.ids), np.intp)
+    count = _sort_out(batch, clusters.rivals, first, end, mine)
+    _move(rows, clusters, batch, emphasis, halves, mine[:count], np.empty(width, np.float32))
+
     codes, facts = np.empty(width, Code), np.empty(FACTS, np.float32)
-    for c in range(len(clusters.sizes)):
-        if _is_in_part(c, part, parts) and clusters.is_stale[c]:
+    for c in range(first, end):
+        if clusters.is_stale[c]:
             _publish(clusters, c, tiles, codes, facts)
 
 
@@ -280,7 +290,7 @@ def _price(clusters: Clusters, first: int, gains: Doubles, costs: Doubles, room:
 
 @kernel
 def price_changes(clusters: Clusters, first: int, gains: Doubles, costs: Doubles) -> None:
-    """From cluster `first` on: what splitting each would gain, and what merging it with each rival would cost."""
+    """Finds what splitting each cluster from `first` on would gain, and what merging it with each rival would cost."""
     _price(clusters, first, gains, costs, np.empty((2, clusters.means.shape[1]), np.float32))
 
 

@@ -36,4 +36,5 @@ def _fill_table(rows: Floats, others: Doubles, table: Doubles) -> None:
 
 @kernel
 def fill_squared_table(rows: Floats, others: Doubles, table: Doubles) -> None:
+    """Fills `table` (rows, others) with squared distances."""
     _fill_table(rows, others, table)

@@ -123,7 +123,7 @@ def quantise_offsets(offsets: Singles, codes: NDArray[Any], facts: Singles) -> N
 
 @inline
 def quantise_row(row: Floats, frame: Frame, offsets: Singles, codes: NDArray[Any], facts: Singles) -> None:
-    """`offsets` is room as long as `codes`, and ends in zeros."""
+    """Fills one row's codes and facts. `offsets` is room as long as `codes`, and ends in zeros."""
     origin, gain = frame
     for j in range(len(row)):
         offsets[j] = (row[j] - origin[j]) * gain
@@ -138,6 +138,7 @@ def _quantise(rows: Floats, frame: Frame, offsets: Singles, into: Quantised) -> 
 
 @kernel
 def quantise_rows(rows: Floats, frame: Frame, into: Quantised) -> None:
+    """Fills `into` with the rows in 8 bits."""
     _quantise(rows, frame, np.zeros(into.codes.shape[1], np.float32), into)
 
 
@@ -168,12 +169,14 @@ def _signed(word: Any) -> Any:
 
 @kernel
 def fill_tiles(rows: Quantised, tiles: ByteTiles) -> None:
+    """Makes the rows the tiles' first vectors."""
     for c in range(len(rows.codes)):
         set_lane(tiles, c, rows.codes[c], rows.facts[c])
 
 
 @kernel
 def new_strip(tiles: ByteTiles) -> Strip:
+    """Returns room to measure rows against these tiles."""
     lines = tiles.words.shape[1]
     width = DEPTH * (lines - (lines + SEGMENT_WORDS) // (SEGMENT_WORDS + 1))
     rows = Quantised(np.zeros((STRIP, width), Code), np.zeros((STRIP, FACTS), np.float32))
@@ -229,6 +232,7 @@ def lower_to_bounds(strip: Strip, r: int, tiles: ByteTiles) -> float:
 
 
 def empty_quantised(n: int, d: int) -> Quantised:
+    """Returns room for n rows of d features."""
     return Quantised(np.empty((n, -(-d // DEPTH) * DEPTH), Code), np.empty((n, FACTS), np.float32))
 
 
@@ -250,6 +254,7 @@ def empty_byte_tiles(k: int, d: int) -> ByteTiles:
 
 
 def byte_tiles(rows: Quantised) -> ByteTiles:
+    """Lays rows out to be measured against."""
     tiles = empty_byte_tiles(*rows.codes.shape)
     fill_tiles(rows, tiles)
     return tiles

@@ -33,6 +33,7 @@ class Screen(NamedTuple):
 
     @classmethod
     def of(cls, positions: Doubles) -> Self:
+        """Quantises centres in a frame of their own."""
         frame = Frame.around(positions)
         return cls(np.require(positions, np.float64, ["C", "W"]), frame, byte_tiles(quantised(positions, frame)))
 
@@ -115,7 +116,7 @@ def _overlap(own: int, screen: Screen, bounds: Singles, spreads: Doubles, single
 def worst_overlaps(
     rows: Floats, first: int, screen: Screen, spreads: Doubles, singles: Singles, worst: Doubles
 ) -> None:
-    """For the centres from `first` on, which are `rows`: the greatest (spread + spread) / distance to another centre.
+    """Finds the greatest (spread + spread) / distance to another centre, for `rows`: the centres from `first` on.
 
     `singles` are the spreads in the screen's frame, padded like its tiles.
     """

@@ -30,6 +30,7 @@ class Sites(NamedTuple):
 
 @kernel
 def new_sites(sample: PackedRows) -> Sites:
+    """Returns room to choose sites among the sample's rows."""
     padded, dtype = len(sample.weights), sample.rows.dtype
     return Sites(
         np.ones(padded, dtype),

@@ -31,6 +31,7 @@ GROUP = 6
 
 @inline
 def tag_mask(panel: Floats) -> int:
+    """Returns the low bits that hold the number of any of the panel's centres."""
     mask = 1
     while mask < len(panel) - 1:
         mask = 2 * mask + 1
@@ -65,6 +66,7 @@ def pack_tile(rows: Floats, ids: Indices, origin: Doubles, tile: Floats) -> None
 
 @reduction
 def pack_centre(centre: Floats, panel: Floats, c: int) -> None:
+    """Makes `centre` row c of the panel."""
     d = len(centre)
     factor, norm = (-2.0 if panel.itemsize == 4 else 1.0), 0.0
     for j in range(d):
@@ -75,7 +77,7 @@ def pack_centre(centre: Floats, panel: Floats, c: int) -> None:
 
 @inline
 def group_distances(tile: Floats, panel: Floats, first: int) -> tuple[Vector, ...]:
-    """From the tile's rows to GROUP centres: enough independent sums to keep the FMA units busy."""
+    """Measures the tile's rows against GROUP centres: enough independent sums to keep the FMA units busy."""
     d = len(tile) - 1
     c0, c1, c2, c3, c4, c5 = (
         panel[first],
@@ -97,14 +99,14 @@ def group_distances(tile: Floats, panel: Floats, first: int) -> tuple[Vector, ..
 
 @inline
 def keep_two(best: Vector, second: Vector, distance: Vector, mask: int, c: int) -> tuple[Vector, Vector]:
-    """The two smallest so far, each tagged with its centre. Padding, tagged infinity, is NaN and never kept."""
+    """Keeps the two smallest so far, tagged with their centres. Padding, tagged infinity, is NaN and never kept."""
     key = tagged(distance, mask, c)
     return minimum(key, best), minimum(maximum(best, key), second)
 
 
 @reduction
 def squared_distance(x: Floats, y: Floats) -> float:
-    """Between two rows, in float64."""
+    """Returns the squared distance between two rows, in float64."""
     total = 0.0
     for j in range(len(x)):
         difference = np.float64(x[j]) - y[j]
@@ -114,6 +116,7 @@ def squared_distance(x: Floats, y: Floats) -> float:
 
 @kernel
 def pack_tiles(rows: Floats, tiles: Floats) -> None:
+    """Fills the tiles with the rows, in order."""
     ids, origin = np.arange(len(rows)), np.zeros(rows.shape[1])
     for t in range(len(tiles)):
         pack_tile(rows, ids[t * LANES : (t + 1) * LANES], origin, tiles[t])
@@ -121,12 +124,13 @@ def pack_tiles(rows: Floats, tiles: Floats) -> None:
 
 @kernel
 def pack_panel(centres: Doubles, panel: Floats) -> None:
+    """Fills the panel's first rows with the centres."""
     for c in range(len(centres)):
         pack_centre(centres[c], panel, c)
 
 
 def aligned(shape: tuple[int, ...], dtype: np.typing.DTypeLike) -> np.typing.NDArray[Any]:
-    """An empty array that starts on a cache line, so that no vector load straddles two."""
+    """Returns an empty array that starts on a cache line, so that no vector load straddles two."""
     size = int(np.prod(shape)) * np.dtype(dtype).itemsize
     raw = np.empty(size + 64, np.uint8)
     start = -raw.ctypes.data % 64
@@ -134,20 +138,21 @@ def aligned(shape: tuple[int, ...], dtype: np.typing.DTypeLike) -> np.typing.NDA
 
 
 def tiles_of(rows: Floats) -> Floats:
-    """(n / LANES rounded up, d + 1, LANES), in the precision of the rows."""
+    """Returns tiles (n / LANES rounded up, d + 1, LANES), in the precision of the rows."""
     tiles = aligned((-(-len(rows) // LANES), rows.shape[1] + 1, LANES), rows.dtype)
     pack_tiles(rows, tiles)
     return tiles
 
 
 def empty_panel(k: int, d: int, dtype: np.typing.DTypeLike) -> Floats:
-    """Room for k centres, all infinitely far until they are packed."""
+    """Returns room for k centres, all infinitely far until they are packed."""
     panel: Floats = np.zeros((-(-k // GROUP) * GROUP, d + 1), dtype)
     panel[:, d] = np.inf
     return panel
 
 
 def panel_of(centres: Doubles, dtype: np.typing.DTypeLike) -> Floats:
+    """Returns a panel of the centres in this precision."""
     panel = empty_panel(len(centres), centres.shape[1], dtype)
     pack_panel(centres, panel)
     return panel

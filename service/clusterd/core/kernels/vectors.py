@@ -24,6 +24,8 @@ Operation = Callable[..., Any]
 
 
 class VectorType(types.Type):  # type: ignore[misc]
+    """Numba's type for LANES floats."""
+
     def __init__(self, scalar: Any) -> None:
         self.scalar = scalar
         super().__init__(f"{scalar}x{LANES}")
@@ -89,19 +91,20 @@ def _as_integers(builder: Any, vector: Any, *scalars: Any) -> list[Any]:
 
 @_instruction(lambda array, offset: VectorType(array.dtype))
 def load(builder: Any, data: Any, offset: Any) -> Any:
-    """LANES items of a contiguous array, from a flat offset."""
+    """Loads LANES items of a contiguous array, from a flat offset."""
     return builder.load(_address(builder, data, offset), align=4)
 
 
 @_instruction(lambda _: types.uint16)
 def shortened(builder: Any, single: Any) -> Any:
-    """A float32 of 0 or more, rounded down to its exponent and eight more bits."""
+    """Rounds a float32 of 0 or more down to its exponent and eight more bits."""
     bits = builder.bitcast(single, ir.IntType(32))
     return builder.trunc(builder.lshr(bits, bits.type(SHORT_SHIFT)), ir.IntType(16))
 
 
 @_instruction(lambda *_: VectorType(types.float32))
 def load_shortened(builder: Any, data: Any, offset: Any) -> Any:
+    """Loads LANES `shortened` values as float32."""
     shorts = builder.load(_address(builder, data, offset), align=2)
     bits = builder.zext(shorts, ir.VectorType(ir.IntType(32), LANES))
     return builder.bitcast(builder.shl(bits, bits.type([SHORT_SHIFT] * LANES)), ir.VectorType(ir.FloatType(), LANES))
@@ -109,12 +112,13 @@ def load_shortened(builder: Any, data: Any, offset: Any) -> Any:
 
 @_instruction(lambda *_: types.void)
 def store(builder: Any, data: Any, offset: Any, vector: Any) -> None:
+    """Stores a vector in a contiguous array, at a flat offset."""
     builder.store(vector, _address(builder, data, offset), align=4)
 
 
 @_instruction(lambda values, *_: VectorType(values.dtype))
 def gather(builder: Any, values: Any, indices: Any, offset: Any) -> Any:
-    """values[indices[offset + lane]] in each lane."""
+    """Loads values[indices[offset + lane]] into each lane."""
     vector = ir.Constant(ir.VectorType(values.type.pointee, LANES), ir.Undefined)
     for lane in map(ir.IntType(64), range(LANES)):
         index = builder.load(builder.gep(indices, [builder.add(offset, lane)]))
@@ -136,12 +140,13 @@ def prefetch(builder: Any, data: Any, offset: Any) -> None:
 
 @_instruction(VectorType)
 def splat(builder: Any, scalar: Any) -> Any:
+    """Puts a scalar in every lane."""
     return _broadcast(builder, scalar)
 
 
 @_instruction(_like_first)
 def fill(builder: Any, like: Any, double: Any) -> Any:
-    """A float64 in every lane of a vector of the type of `like`."""
+    """Puts a float64 in every lane of a vector of the type of `like`."""
     return _broadcast(builder, builder.fptrunc(double, like.type.element))
 
 
@@ -152,12 +157,13 @@ def to_single(builder: Any, vector: Any) -> Any:
 
 @_instruction(_like_first)
 def fma(builder: Any, x: Any, y: Any, addend: Any) -> Any:
+    """Returns x * y + addend."""
     return _llvm(builder, "fmuladd", x, y, addend)
 
 
 @_instruction(_like_first)
 def add_feature(builder: Any, total: Any, x: Any, coordinate: Any) -> Any:
-    """One feature's part of a squared distance: a product in float32, a squared difference in float64."""
+    """Adds one feature's part of a squared distance: a product in float32, a squared difference in float64."""
     other = _broadcast(builder, coordinate)
     if _width(total) == 64:
         x = other = builder.fsub(x, other)
@@ -182,12 +188,13 @@ def maximum(builder: Any, x: Any, y: Any) -> Any:
 
 @_instruction(lambda *_: types.int64)
 def lanes_above(builder: Any, x: Any, y: Any) -> Any:
-    """A bit for each lane in which x > y."""
+    """Returns a bit for each lane in which x > y."""
     return builder.zext(builder.bitcast(builder.fcmp_ordered(">", x, y), ir.IntType(LANES)), ir.IntType(64))
 
 
 @_instruction(_like_first)
 def lowest_bit(builder: Any, bits: Any) -> Any:
+    """Returns the position of the lowest bit that is set. One must be."""
     return builder.cttz(bits, ir.IntType(1)(1))
 
 
@@ -212,7 +219,7 @@ def lane_sum(builder: Any, vector: Any) -> Any:
 
 @_instruction(lambda vector: vector.scalar)
 def lane_min(builder: Any, vector: Any) -> Any:
-    """No lane may be NaN."""
+    """Returns the least of the lanes, none of which may be NaN."""
     return _fold(builder, vector, lambda x, y: builder.select(builder.fcmp_ordered("<", x, y), x, y))
 
 

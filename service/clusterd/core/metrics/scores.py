@@ -12,6 +12,8 @@ from clusterd.core.run import Run, blocks
 
 
 class Scores(NamedTuple):
+    """The scores of one clustering."""
+
     silhouette: float | None = None
     silhouette_rows: int = 0
     davies_bouldin: float | None = None
@@ -19,7 +21,7 @@ class Scores(NamedTuple):
 
 
 def measure(points: Points, labels: Labels, means: Doubles, run: Run) -> tuple[ClusterMoments, Doubles]:
-    """The clusters' facts, and each one's mean distance to its mean."""
+    """Returns the clusters' moments, and each one's mean distance to its mean."""
     totals = tally(points, labels, means, run)
     mass = np.maximum(totals.mass, np.finfo(float).tiny)
     variances = np.bincount(labels, points.weigh(totals.squared), len(means)) / mass
@@ -38,6 +40,7 @@ def davies_bouldin(means: Doubles, spreads: Doubles, run: Run) -> float:
 
 
 def calinski_harabasz(clusters: ClusterMoments, n: int) -> float | None:
+    """Returns the variance between clusters over that within them, each per degree of freedom."""
     sizes, means, variances = clusters
     k, within = len(sizes), float(sizes @ variances)
     between = float(sizes @ lengths(means - np.average(means, axis=0, weights=sizes)) ** 2)
@@ -46,7 +49,7 @@ def calinski_harabasz(clusters: ClusterMoments, n: int) -> float | None:
 
 
 def score(points: Points, labels: Labels, means: Doubles, rng: np.random.Generator, run: Run) -> Scores:
-    """Every row counts once, as in scikit-learn. `means` are the unweighted means of the clusters."""
+    """Scores a clustering. Every row counts once, as in scikit-learn, so `means` are unweighted."""
     if not 2 <= len(means) < points.n:
         return Scores()
     points = Points.of(points.rows)

@@ -31,6 +31,7 @@ class ClusterMoments(NamedTuple):
 
 
 def sample_size(d: int) -> int:
+    """Returns how many rows of this width can be compared in pairs within a few milliseconds."""
     return max(FEWEST_ROWS, int(math.sqrt(SAMPLE_WORK / (d + 12))))
 
 
@@ -63,7 +64,7 @@ def _widths(sums: Floats, labels: Labels, weights: Floats, mass: Doubles) -> Dou
 def silhouettes(
     workspace: Workspace, labellings: Sequence[Labels], run: Run, whole: ClusterMoments | None = None, scored: int = 0
 ) -> Doubles:
-    """(labellings, rows): each row's silhouette under each labelling, from one pass over the pairs.
+    """Returns each row's silhouette under each labelling (labellings, rows), from one pass over the pairs.
 
     With `whole`, the rows are a sample of those clusters. The mean squared distance to a whole cluster is known
     exactly, so its ratio to the sample's takes most of the sampling error out. With `scored`, only so many of the
@@ -108,7 +109,7 @@ def _moments(rows: Floats, labels: Labels, anchors: Doubles, run: Run) -> tuple[
 
 
 def sample_by_cluster(labels: Labels, sizes: Doubles, size: int, rng: np.random.Generator) -> Indices:
-    """About `size` rows, sorted by label: half shared out by cluster size, and half evenly."""
+    """Draws about `size` rows, sorted by label: half shared out by cluster size, and half evenly."""
     shares = (sizes / len(labels) + 1 / len(sizes)) / 2
     quotas = np.minimum(sizes, np.maximum(FEWEST_PER_CLUSTER, np.ceil(size * shares)))
     rows = rng.choice(len(labels), min(len(labels), 8 * size), replace=False)
@@ -124,7 +125,7 @@ def sample_by_cluster(labels: Labels, sizes: Doubles, size: int, rng: np.random.
 def silhouette(
     points: Points, labels: Labels, clusters: ClusterMoments, rng: np.random.Generator, run: Run
 ) -> tuple[float, int]:
-    """The mean silhouette, and the number of rows that it rests on."""
+    """Returns the mean silhouette, and the number of rows that it rests on."""
     size = sample_size(points.d)
     if points.n <= max(EXACT_ROWS, size):
         return float(silhouettes(Workspace.of(points, np.float64), [labels], run).mean()), points.n

@@ -27,7 +27,7 @@ def _allowed_cuts(values: Floats, most: int) -> Indices:
 
 
 def kmeans_1d(points: Points, k: int, cells: int) -> Doubles:
-    """Optimal centres when k times the distinct values is within `cells`; else the best of that many cuts."""
+    """Returns optimal centres if k times the distinct values is within `cells`; else the best of that many cuts."""
     if points.weighted:
         order = np.argsort(points.rows[:, 0], kind="stable")
         values = points.rows[order, 0].astype(np.float64)

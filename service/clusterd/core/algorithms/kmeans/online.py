@@ -12,14 +12,15 @@ import numpy as np
 from clusterd.core.algorithms.kmeans.online_clusters import OnlineClusters
 from clusterd.core.arrays import Doubles, Floats, Indices, Points
 from clusterd.core.assignment import quantise, tally
-from clusterd.core.kernels.quantised import Frame
+from clusterd.core.kernels.quantised import ERROR, Frame
 from clusterd.core.run import Run
 from clusterd.core.seeding import Init, random_order
 
 # The share of the search after which the number of clusters is k, and none is merged or split.
 REGROUPING = 0.7
-# Small clusters settle in fewer epochs. A schedule is for clusters of this many rows.
-USUAL_CLUSTER_ROWS, STRETCH_POWER, MOST_STRETCH = 200, 0.12, 1.2
+# The share of a schedule's epochs that clusters of so many rows get. Small ones settle sooner, and large ones see
+# enough rows without.
+CLUSTER_ROWS, EPOCH_SHARES = (4, 14, 50, 400, 1200, 4000), (0.45, 0.58, 0.86, 1.1, 0.7, 0.5)
 # Emphasis grows by at most e to this power in all, so that its square fits in float64.
 MOST_FORGETTING = 200
 # An epoch of moves gains about this many times what a step of Lloyd's would. Overtime has at most so many epochs.
@@ -52,8 +53,9 @@ def search_online(
     start = points.rows[seeds] if isinstance(init, str) else init
 
     frame = Frame.around(points.rows)
-    clusters = OnlineClusters(quantise(points.rows, frame, run), frame, start, run, is_spherical=is_spherical)
-    if _regret(points, order[-PROBE_ROWS:], start, clusters) > MOST_REGRET:
+    rows = quantise(points.rows, frame, run)
+    clusters = OnlineClusters(rows, frame, start, run, is_spherical=is_spherical)
+    if np.isinf(rows.facts[:, ERROR]).any() or _regret(points, order[-PROBE_ROWS:], start, clusters) > MOST_REGRET:
         return None
     if len(seeds):
         clusters.seat(seeds, weights[seeds])
@@ -93,18 +95,21 @@ class _Stream:
     def follow(self, schedule: Schedule, k: int, run: Run) -> None:
         """Runs the whole search, and leaves k clusters."""
         clusters, n, surplus = self._clusters, len(self._order), self._clusters.k - k
-        visits = int(n * max(1, schedule.epochs * min((n / k / USUAL_CLUSTER_ROWS) ** STRETCH_POWER, MOST_STRETCH)))
+        visits = int(n * max(1, schedule.epochs * np.interp(np.log(n / k), np.log(CLUSTER_ROWS), EPOCH_SHARES)))
         largest = min(visits // schedule.steps + 1, n)
         # At first a mean remembers about the square root of its rows; more under uneven weights, which add noise.
         # Its memory then grows without limit, which takes the noise out.
         memory = np.sqrt(n / k) * np.mean(self._weights**2)
         forgetting = min(visits / (k * memory), 4 * MOST_FORGETTING)
 
+        is_due = False  # once most of the surplus is gone, regrouping after every other batch is enough
         while self._seen < visits and not run.expired:
             size = min(largest, max(int(RAMP * self._seen), clusters.k // 2), visits - self._seen)
             progress = (self._seen + size) / visits
             self._feed(size, min(forgetting * size / visits, 2) * (1 - progress) ** 3)
-            if progress < REGROUPING or clusters.k > k:
+            # Every row must have been seen before the splits end, for a far one needs a cluster of its own.
+            is_due = not is_due and (progress < REGROUPING or self._seen < n + 2 * size)
+            if is_due or clusters.k > k + surplus // 16:
                 clusters.regroup(k + int(surplus * max(0, 1 - progress / REGROUPING) ** 3))
             run.on_progress(progress)
         while clusters.k > k:

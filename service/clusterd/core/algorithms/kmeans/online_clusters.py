@@ -1,9 +1,12 @@
 """Clusters of 8-bit rows that take in batches, merge and split."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from clusterd.core.arrays import Doubles, Floats, Indices, Labels, Mask
 from clusterd.core.kernels.online import (
+    RIVALS,
     Batch,
     Clusters,
     choose_clusters,
@@ -16,8 +19,6 @@ from clusterd.core.kernels.quantised import SQUARE, Frame, Quantised, empty_byte
 from clusterd.core.kernels.vectors import LANES
 from clusterd.core.run import Run, blocks
 
-# A cluster looks for a merger among so many of its neighbours, and so the search is linear in k.
-RIVALS = 8
 FARTHEST_START = 1e12
 
 
@@ -81,7 +82,8 @@ class OnlineClusters:
         """Moves rows to the clusters they chose, whose means count them `emphasis` times."""
         joined, parts = np.empty(len(batch.ids), np.int32), len(self._shares(len(batch.ids)))
         state = self._rows, self._clusters, self._tiles
-        self._run.map(lambda part: move_batch(*state, batch, emphasis, joined, part, parts), range(parts))
+        spans = list(pairwise(self.k * part // parts for part in range(parts + 1)))
+        self._run.map(lambda span: move_batch(*state, batch, emphasis, joined, *span), spans)
         self._halves[batch.ids], self._emphases[batch.ids] = joined, emphasis
 
     def regroup(self, k: int) -> None:

@@ -103,11 +103,14 @@ MOST_FREE_EPOCHS, FREE_EPOCH_WIDTH = 6, 2500
 ONLINE_FEATURES, ONLINE_CENTRES, ONLINE_WORK = 64, 16, 5e7
 # In a narrow view it wins only with many centres, for a sample's search grows with k². Epochs there are cheap.
 MANY_CENTRES, VIEW_EPOCHS = 512, 2.4
-FEW_ROWS = 60
+# Clusters of fewer rows than this get a looser tolerance.
+FEW_ROWS, MOST_LOOSENING = 50, 20
 
 
 @dataclass(frozen=True)
 class Plan:
+    """What a fit is asked for, with every default resolved."""
+
     k: int
     init: Init
     n_init: int
@@ -130,11 +133,12 @@ def default_tol(effort: Effort, n: int, d: int, k: int) -> float:
     if 100 * n * row_work(d, k) < effort.small_work:
         return 0.0
     # In a cluster of a few wide rows, a single row's move is a large step, and the last such steps cost whole passes.
-    return effort.tol * (max(1, round(FEW_ROWS * k / n)) if d >= ONLINE_FEATURES and k >= MANY_CENTRES else 1)
+    is_fine_grained = d >= ONLINE_FEATURES and k >= MANY_CENTRES
+    return effort.tol * (int(np.clip((FEW_ROWS * k / n) ** 2, 1, MOST_LOOSENING)) if is_fine_grained else 1)
 
 
 def restarts(points: Points, plan: Plan, rng: np.random.Generator, run: Run) -> Solution:
-    """The textbook: the best of `n_init` runs of Lloyd's iteration."""
+    """Returns the best of `n_init` runs of Lloyd's iteration, as the textbook has it."""
     sampler, best = CoresetSampler(points, rng, run), None
     for start in range(plan.n_init):
         if best and run.expired:
@@ -149,7 +153,7 @@ def restarts(points: Points, plan: Plan, rng: np.random.Generator, run: Run) -> 
 
 
 def kmeans(points: Points, plan: Plan, rng: np.random.Generator, run: Run) -> Solution:
-    """Weights must be positive, and there must be at least k distinct rows."""
+    """Searches for centres, and finishes with Lloyd's iteration. It needs positive weights and k distinct rows."""
     distinct, copies = merge_duplicates(points, rng)
     if points.d == 1:
         centres = kmeans_1d(distinct, plan.k, plan.effort.line_cells)

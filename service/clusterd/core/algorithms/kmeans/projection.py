@@ -19,7 +19,7 @@ NOISE_BELOW_LEVEL = 8
 
 
 def principal_axes(rows: Floats, count: int, rng: np.random.Generator) -> tuple[Floats, Doubles]:
-    """About the strongest `count` directions (d, count) of centred rows, and the share of variance on each.
+    """Returns about the strongest `count` directions (d, count) of centred rows, and each one's share of variance.
 
     Subspace iteration, after Halko, Martinsson and Tropp.
     """
@@ -56,7 +56,7 @@ class Subspace(NamedTuple):
     axes: Floats
 
     def lift(self, centres: Doubles, run: Run) -> Doubles:
-        """The full-width means of the clusters that these centres form in the view."""
+        """Returns the full-width means of the clusters that these centres form in the view."""
         labels = assign(self.view.rows, packed(centres), run)[0]
         anchors = self.origin + (centres - self.origin @ self.axes) @ self.axes.T
         return tally(self.points, labels, anchors, run).means()

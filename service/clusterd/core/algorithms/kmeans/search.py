@@ -30,7 +30,7 @@ class Budget(NamedTuple):
 def climb(
     workspace: Workspace, start: Doubles, allowance: Budget, rng: np.random.Generator, run: Run
 ) -> tuple[Doubles, float]:
-    """One chain; returns its best centres, and their inertia in the workspace's units."""
+    """Runs one chain. Returns its best centres, and their inertia in the workspace's units."""
     sample, (k, d) = workspace.sample, start.shape
     best = Partition(np.clip(workspace.inward(start), -1e6, 1e6), np.zeros(k), np.full(len(sample.rows), -1, np.int32))
     panel = empty_panel(k, d, sample.rows.dtype)
@@ -55,7 +55,7 @@ def climb(
 def search(
     points: Points, k: int, init: Init, chains: int, allowance: Budget, rng: np.random.Generator, run: Run
 ) -> Doubles:
-    """The best centres that any chain finds. Chains draw their own numbers, so threads change nothing."""
+    """Returns the best centres that any chain finds. Chains draw their own numbers, so threads change nothing."""
 
     def best_chain(workspace: Workspace) -> tuple[Doubles, float]:
         def chain(numbered: tuple[int, np.random.Generator]) -> tuple[Doubles, float]:

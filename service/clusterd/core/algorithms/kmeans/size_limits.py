@@ -105,7 +105,7 @@ def _other_starts(points: Points, plan: Plan, rng: np.random.Generator, run: Run
 def within_sizes(
     solve: Solver, points: Points, plan: Plan, low: int, high: int, rng: np.random.Generator, run: Run
 ) -> Solution:
-    """Requires k * low <= n <= k * high. The first start is the solution without limits."""
+    """Fits clusters of `low` to `high` rows, which n must allow. The first start is the solution without limits."""
     free = solve(points, plan, rng, run.stage(0, 0.1))
     sizes = np.bincount(free.labels)
     if low <= sizes.min() and sizes.max() <= high:

@@ -39,7 +39,9 @@ def _concentrate(points: Points, solution: Solution, plan: Plan, trim: float, ru
 
 
 def trimmed(solve: Solver, points: Points, plan: Plan, trim: float, rng: np.random.Generator, run: Run) -> Solution:
-    """An outlier with a centre of its own is never the farthest row. So small clusters are dissolved, the rows
+    """Fits the rows that are left when the farthest share `trim` is set aside.
+
+    An outlier with a centre of its own is never the farthest row. So small clusters are dissolved, the rows
     are trimmed by the centres that are left, and the search starts again, for as long as that helps."""
     run = run.stage(0.5, 0.5)
     best = _concentrate(points, solve(points, plan, rng, run), plan, trim, run)
