@@ -20,7 +20,7 @@ from clusterd.core.seeding import Init, random_order
 REGROUPING = 0.7
 # The share of a schedule's epochs that clusters of so many rows get. Small ones settle sooner, and large ones see
 # enough rows without.
-CLUSTER_ROWS, EPOCH_SHARES = (4, 14, 50, 400, 1200, 4000), (0.45, 0.58, 0.86, 1.1, 0.7, 0.5)
+CLUSTER_ROWS, EPOCH_SHARES = (4, 14, 50, 200, 400, 1200, 4000), (0.45, 0.58, 0.86, 1, 1.2, 0.7, 0.5)
 # Emphasis grows by at most e to this power in all, so that its square fits in float64.
 MOST_FORGETTING = 200
 # An epoch of moves gains about this many times what a step of Lloyd's would. Overtime has at most so many epochs.
