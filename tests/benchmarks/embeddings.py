@@ -46,6 +46,16 @@ def workloads(real):
         yield "generated", full_rank(n, d, k), k, metric
 
 
+def post_npy(server, path, body, **options):
+    """Sends the bytes in pieces, for httpx copies all that is left of a body after every write to its socket."""
+    pieces = (body[at : at + 2**20] for at in range(0, len(body), 2**20))
+    return server.post(path, content=pieces, params=options, headers=NPY | {"Content-Length": str(len(body))})
+
+
+def upload(server, rows):
+    return ok(post_npy(server, "/datasets", npy(rows)), 201)["id"]
+
+
 def over_seeds(fit, inertia):
     """The mean seconds of `fit(seed)`, and the mean inertia of its results."""
     results = []
@@ -80,7 +90,7 @@ def default_fits(bench, cases):
     bench.table(title, "data", "metric", "e-means", "HTTP", "ratio", "inertia")
     for kind, rows, k, metric in cases:
         peer, inertia = theirs("e-means", rows, k, metric)
-        http, lowest = ours(bench.server, bench.server.upload(rows), k=k, metric=metric)
+        http, lowest = ours(bench.server, upload(bench.server, rows), k=k, metric=metric)
         cells = f"{kind} {shape_name(*rows.shape, k)}", metric, *beside(peer, http), f"{lowest / inertia - 1:+.2%}"
         bench.row(*cells, met=peer / http >= (3 if k >= 256 else 2) and lowest <= 1.001 * inertia)
 
@@ -92,7 +102,7 @@ def fast_fits(bench, cases):
     for kind, rows, k, metric in cases:
         if metric == "euclidean":
             peer, inertia = theirs("superkmeans", rows, k)
-            http, lowest = ours(bench.server, bench.server.upload(rows), k=k, effort="fast")
+            http, lowest = ours(bench.server, upload(bench.server, rows), k=k, effort="fast")
             cells = f"{kind} {shape_name(*rows.shape, k)}", *beside(peer, http), f"{lowest / inertia - 1:+.2%}"
             bench.row(*cells, met=http <= peer and lowest < inertia)
 
@@ -101,7 +111,7 @@ def thorough_fits(bench, rows, ks=THOROUGH_KS):
     bench.table(
         "thorough against the lowest inertia of any peer", "data", "peer", "its time", "HTTP", "ratio", "inertia"
     )
-    dataset = bench.server.upload(rows)
+    dataset = upload(bench.server, rows)
     for k in ks:
         inertia, seconds, peer = min((*theirs(peer, rows, k)[::-1], peer) for peer in PEERS)
         http, lowest = ours(bench.server, dataset, k=k, effort="thorough")
@@ -111,16 +121,15 @@ def thorough_fits(bench, rows, ks=THOROUGH_KS):
 
 def predicts(bench, rows):
     bench.table("a batch of predicts against faiss's exact search (2x)", "data", "rows", "faiss", "HTTP", "ratio")
-    dataset = bench.server.upload(rows)
+    dataset = upload(bench.server, rows)
     model = bench.server.fit(dataset_id=dataset, k=PREDICTED_K, effort="fast")
     index = faiss.IndexFlatL2(rows.shape[1])
     index.add(np.array([cluster["center"] for cluster in model["clusters"]], np.float32))
     peer, (_, nearest) = timed(partial(index.search, rows, 1), 3)
 
-    post = partial(bench.server.post, "/predict")
     for source, send in {
-        "uploaded": partial(post, json={"model_id": model["id"], "dataset_id": dataset}),
-        "in the request": partial(post, content=npy(rows), params={"model_id": model["id"]}, headers=NPY),
+        "uploaded": partial(bench.server.post, "/predict", json={"model_id": model["id"], "dataset_id": dataset}),
+        "in the request": partial(post_npy, bench.server, "/predict", npy(rows), model_id=model["id"]),
     }.items():
         http, reply = timed(send, 3)
         assert np.mean(ok(reply)["labels"] == nearest[:, 0]) > 0.999  # faiss rounds to float32
@@ -131,7 +140,7 @@ def growth(bench, n, d, most):
     title = "growth with k (no faster than k; memory under 3x the data + 300 MB)"
     bench.table(title, "data", "HTTP", "growth", "memory / allowed")
     rows, before = full_rank(n, d, most), None
-    dataset, allowed = bench.server.upload(rows), 3 * rows.nbytes + 300e6
+    dataset, allowed = upload(bench.server, rows), 3 * rows.nbytes + 300e6
     for k in (most // 16, most // 4, most):
         with peak_memory(bench.server) as peak:
             seconds, reply = timed(partial(bench.server.send, "/models", None, dataset_id=dataset, k=k))

@@ -50,7 +50,7 @@ def test_awkward_rows_do_as_well_as_without_eight_bits(kind, rng, monkeypatch):
     found = solve(rows, 64, weights)
     np.testing.assert_array_equal(found.labels, squares(rows, found.centres).argmin(axis=1))
 
-    monkeypatch.setattr(pipeline, "ONLINE_WORK", np.inf)
+    monkeypatch.setattr(pipeline, "ONLINE_CENTRES", np.inf)
     assert found.inertia < 1.005 * solve(rows, 64, weights).inertia
 
 

@@ -1,7 +1,7 @@
 """k-means for many wide rows, in two or three passes of 8-bit arithmetic.
 
-Batches of rows move by Hartigan's rule, and every move shifts two means at once. The search starts with twice the
-clusters that are wanted, and merges the cheapest pairs as the rows come in. Later mergers free clusters for the
+Batches of rows move by Hartigan's rule, and every move shifts two means at once. The search starts with more
+clusters than are wanted, and merges the cheapest pairs as the rows come in. Later mergers free clusters for the
 splits that gain most. Recent rows count for more in a mean, so that it does not wait for stale rows to leave.
 """
 

@@ -44,6 +44,7 @@ class Effort:
     steps: int  # ...in so many steps
     line_cells: int  # the size of the dynamic programme for one feature
     online: Schedule
+    online_work: float  # the online search wins where a pass costs at least this
     tol: float
 
 
@@ -59,6 +60,7 @@ EFFORTS: dict[EffortName, Effort] = {
         steps=16,
         line_cells=10**5,
         online=Schedule(epochs=1, steps=12, surplus=0.3),
+        online_work=1e9,
         tol=1e-2,
     ),
     "balanced": Effort(
@@ -72,6 +74,7 @@ EFFORTS: dict[EffortName, Effort] = {
         steps=60,
         line_cells=10**6,
         online=Schedule(epochs=2.5, steps=32, surplus=1.3),
+        online_work=5e7,
         tol=3e-4,
     ),
     "thorough": Effort(
@@ -85,6 +88,7 @@ EFFORTS: dict[EffortName, Effort] = {
         steps=200,
         line_cells=5 * 10**7,
         online=Schedule(epochs=16, steps=200, surplus=3),
+        online_work=5e7,
         tol=1e-6,
     ),
 }
@@ -99,8 +103,8 @@ NARROW = 16
 CHEAP_PASS = 1.5e7
 SLOW_CENTRES = 200
 MOST_FREE_EPOCHS, FREE_EPOCH_WIDTH = 6, 2500
-# The online search wins from so many features, centres and multiply-adds a pass.
-ONLINE_FEATURES, ONLINE_CENTRES, ONLINE_WORK = 64, 16, 5e7
+# The online search wins from so many features and centres.
+ONLINE_FEATURES, ONLINE_CENTRES = 64, 16
 # In a narrow view it wins only with many centres, for a sample's search grows with k². Epochs there are cheap.
 MANY_CENTRES, VIEW_EPOCHS = 512, 2.4
 # Clusters of fewer rows than this get a looser tolerance.
@@ -165,7 +169,7 @@ def kmeans(points: Points, plan: Plan, rng: np.random.Generator, run: Run) -> So
 
 def _best_centres(points: Points, plan: Plan, rng: np.random.Generator, run: Run) -> Doubles:
     k, schedule = plan.k, plan.effort.online._replace(tol=plan.tol)
-    is_wide = points.d >= ONLINE_FEATURES and k >= ONLINE_CENTRES and points.rows.size * k >= ONLINE_WORK
+    is_wide = points.d >= ONLINE_FEATURES and k >= ONLINE_CENTRES and points.rows.size * k >= plan.effort.online_work
     is_full_rank = is_wide and not is_low_rank(points, k, rng)
     if is_full_rank and (centres := _online(points, plan, schedule, rng, run)) is not None:
         return centres
