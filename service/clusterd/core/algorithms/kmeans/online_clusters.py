@@ -126,7 +126,7 @@ class OnlineClusters:
         """Brings centres and tiles up to date, as every move does."""
         self.move(self._batch(np.empty(0, np.intp), np.empty(0)), 1.0)
 
-    def _prices(self) -> tuple[Doubles, Doubles, Floats, Indices]:
+    def _prices(self) -> tuple[Doubles, Doubles, Indices]:
         """Returns what splitting each cluster would gain, what its cheapest merger would cost, and with whom."""
         clusters, own = self._clusters, np.arange(self.k)
         np.copyto(clusters.rivals, (own[:, None] + 1) % self.k, "unsafe", where=clusters.rivals == own[:, None])
