@@ -67,9 +67,11 @@ def test_the_search_declines_rows_that_eight_bits_blur(kind, is_fine, rng):
     assert (search(AWKWARD[kind](topics(rng, 3000, 128), rng), 64) is not None) == is_fine
 
 
-def test_a_seed_gives_one_model_on_any_number_of_threads(rng):
+@pytest.mark.parametrize("spherical", [False, True])
+def test_a_seed_gives_one_model_on_any_number_of_threads(spherical, rng):
     rows = topics(rng, 12_000, 130)
-    first, *others = (solve(rows, 200, run=Run(threads)).centres for threads in (1, 2, 5))
+    rows /= np.linalg.norm(rows, axis=1, keepdims=True)
+    first, *others = (solve(rows, 200, run=Run(threads), spherical=spherical).centres for threads in (1, 2, 5))
     for centres in others:
         np.testing.assert_array_equal(centres, first)
 

@@ -291,7 +291,8 @@ def _price(clusters: Clusters, first: int, gains: Doubles, costs: Doubles, room:
 @kernel
 def price_changes(clusters: Clusters, first: int, gains: Doubles, costs: Doubles) -> None:
     """Finds what splitting each cluster from `first` on would gain, and what merging it with each rival would cost."""
-    _price(clusters, first, gains, costs, np.empty((2, clusters.means.shape[1]), np.float32))
+    room = np.zeros((2, clusters.means.shape[1]), np.float32)  # its padding counts in distances, and is never set
+    _price(clusters, first, gains, costs, room)
 
 
 @kernel
