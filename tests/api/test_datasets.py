@@ -53,4 +53,4 @@ def test_a_part_with_other_columns_is_refused_and_leaves_nothing(server):
     problem(server.send(f"/datasets/{dataset}/parts", [[1, 2]]), 422, "columns_differ")
     assert server.blobs() == before
     server.delete(f"/datasets/{dataset}")
-    assert len(server.blobs()) == len(before) - 1
+    assert len(server.blobs()) == len(before) - 2  # the typed rows, and the file that they came in

@@ -181,7 +181,8 @@ def test_a_stray_word_among_numbers_is_named(server, row, form):
         "xlsx": workbook(grid),
         "records": [dict(zip(grid[0], cells, strict=True)) for cells in grid[1:]],
     }[form]
-    assert f"row {row}, column 'income'" in problem(server.send("/models", rows, k=3), 422, "non_numeric_value")
+    where = {"csv": f"line {row + 2}", "xlsx": f"row {row + 2} of the sheet", "records": f"row {row}"}[form]
+    assert f"{where}, column 'income'" in problem(server.send("/models", rows, k=3), 422, "non_numeric_value")
     assert server.fit(rows, k=3, missing_values=["twelve"])["warnings"][-1]["code"] == "imputed"
     assert server.fit(rows, k=3, features=["age", "score"])["features"] == ["age", "score"]
 
@@ -193,7 +194,7 @@ def test_a_stray_word_among_numbers_is_named(server, row, form):
         (b"1,2\n3,x\n5,6\n", "non_numeric_value", "line 2"),
         (b'1,2\n3,x\n5,6\n"', "non_numeric_value", "line 2"),
         (b"1,2\n3,\n5,6\n", "missing_value", "line 2, column 'x1'"),
-        (b"a,b\n1,inf\n3,4\n", "non_finite_value", "row 0, column 'b'"),
+        (b"a,b\n1,inf\n3,4\n", "non_finite_value", "line 2, column 'b'"),
         (b'a,b\n1,"x\n2,y\n3,z\n', "invalid_csv", "quote"),
     ],
 )

@@ -10,7 +10,7 @@ from fastapi import Request
 from clusterd.api.bodies import body_of, remove
 from clusterd.api.services import catalog_of, services_of
 from clusterd.core.run import Run
-from clusterd.operations.intake import Options, read_body, receive
+from clusterd.operations.intake import Options, receive
 from clusterd.storage.row_source import RowSource
 
 # A body up to this size is read on the event loop, and rows up to so many cells are worked on in a thread.
@@ -22,8 +22,7 @@ async def _read(request: Request, model: type[Options]) -> tuple[Options, RowSou
     services = services_of(request)
     async with body_of(request) as body:
         if not body.is_large and isinstance(body.content, bytes) and len(body.content) <= LOOP_BYTES:
-            options, rows = read_body(body, model)
-            return options, None if rows is None else RowSource.of(rows)
+            return receive(body, model, services.store.blobs, Run())
         elsewhere = services.in_process if body.is_large else services.in_thread
         return await elsewhere(partial(receive, body, model, services.store.blobs))
 
@@ -39,6 +38,8 @@ async def rows_from(
     try:
         if not as_job:  # jobs have an estimate of their own
             Run(memory=services_of(request).settings.job_bytes).require(2 * source.stored["bytes"])
-        yield options, source
+        with source.citing_lines():
+            yield options, source
     finally:
-        await remove(source.draft)
+        for draft in source.drafts:
+            await remove(draft)

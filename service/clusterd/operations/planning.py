@@ -119,10 +119,12 @@ def plan_clustering(
 
 def prepared_rows(options: ClusteringOptions, spec: JobSpec, blobs: Blobs, run: Run) -> tuple[Rows, PreparedData]:
     """Loads a job's rows, and prepares them unless checking them has done that."""
-    rows = RowSource(spec.rows).load(blobs)
+    source = RowSource(spec.rows)
+    rows = source.load(blobs)
     if isinstance(data := spec.head_start, PreparedData):
         return rows, data._replace(points=Points.of(*data.points))  # unpickled arrays must be frozen again
-    return rows, prepare_training(rows, options, run)
+    with source.citing_lines():
+        return rows, prepare_training(rows, options, run)
 
 
 def resolved_options(options: ClusteringOptions, data: PreparedData, **choices: object) -> dict[str, Any]:

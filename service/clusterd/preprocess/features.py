@@ -17,7 +17,17 @@ from clusterd.preprocess.encoders.registry import ENCODERS
 from clusterd.preprocess.missing_codes import find_codes
 from clusterd.preprocess.options import PreprocessOptions
 from clusterd.tables.cells import holds_codes, is_prose, looks_numeric, without
-from clusterd.tables.column_types import MOST_LEVELS, PROBE_ROWS, Kind, Verdict, distinct_cells, judge, level_keys
+from clusterd.tables.column_types import (
+    MOST_LEVELS,
+    PROBE_ROWS,
+    Kind,
+    Verdict,
+    as_text,
+    distinct_cells,
+    judge,
+    level_keys,
+)
+from clusterd.tables.flags import UNTICKED, holds_ticks
 from clusterd.tables.numerals import NEARLY_ALL
 from clusterd.tables.rows import Table
 
@@ -165,6 +175,9 @@ def choose_features(table: Table, options: PreprocessOptions, weights: Floats, r
     judged = run.map(lambda column: judge(column, is_first=column.name == first), others)
     verdicts = {column.name: verdict for column, verdict in zip(others, judged, strict=True)}
     used = _used(frame, {name: verdict.kind for name, verdict in verdicts.items()}, named)
+    ticks = [frame[name] for name in used if holds_ticks(frame[name])]
+    frame = frame.with_columns(as_text(column).fill_null(UNTICKED) for column in ticks) if ticks else frame
+    used |= {column.name: "category" for column in ticks}
     left_out = {name: verdict for name, verdict in verdicts.items() if name not in used}
     for name, verdict in left_out.items():
         reasons[name] = "not in features" if named else _reason(frame[name], verdict.kind)

@@ -13,6 +13,7 @@ from clusterd.core.run import Run
 from clusterd.core.selection.measured import Measured
 from clusterd.errors import InvalidInputError, Notice, listed, notice, quoted
 from clusterd.preprocess.balancing import MomentsOf, learn_scaling
+from clusterd.preprocess.coordinates import coordinate_notices
 from clusterd.preprocess.encoders.number import NumberEncoder, is_two_valued, read_numbers
 from clusterd.preprocess.encoding import Encoded, Missing, encode
 from clusterd.preprocess.excluded import ExcludedColumns, encode_excluded
@@ -195,6 +196,8 @@ def prepare_training(
         truth = None if truth is None else truth[kept]
         if not len(kept) or (len(weights) and not weights.any()):
             raise _no_rows_left(missing)
+
+    notices = [*notices, *coordinate_notices([feature.name for feature in choice.features], matrix, options.metric)]
 
     unscaled = Preprocessor(
         features=[replace(f, header=headers[f.name]) if f.name in headers else f for f in choice.features],

@@ -13,6 +13,7 @@ FLAGS = {
     **dict.fromkeys(["no", "false", "n", "f", "0", "0.0"], 0),
 }
 TICKS = {"x", "✓", "✔", "√", "checked", *(text for text, flag in FLAGS.items() if flag)}
+UNTICKED = "unticked"  # the level of a blank among ticks, which is an answer and not a gap
 _WORDS = {"yes", "true", "no", "false"}
 FIT_REMEDY = "The column holds numbers: correct the cell, list it in missing_values, or name the features to use."
 

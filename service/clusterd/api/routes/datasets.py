@@ -21,7 +21,7 @@ from clusterd.operations.datasets import dataset_document, joined, part_frames, 
 from clusterd.schemas.datasets import AggregateRequest, Dataset
 from clusterd.schemas.options import DatasetOptions
 from clusterd.storage.queries import Record
-from clusterd.storage.row_files import StoredRows
+from clusterd.storage.row_files import StoredRows, files_of
 from clusterd.storage.row_source import RowSource
 from clusterd.tables.description import Column, merge
 from clusterd.tables.readers.options import FileOptions
@@ -40,7 +40,7 @@ async def _store(
         dataset = await asyncio.to_thread(record, rows, columns)
     except Exception as error:
         if not isinstance(error, UnavailableError):  # then the commit may have landed, and the sweep decides
-            await asyncio.to_thread(blobs.delete, rows["keys"])
+            await asyncio.to_thread(blobs.delete, files_of(rows))
         raise
     return json_reply(dataset_document(dataset), 201, {"Location": f"/datasets/{dataset.id}"})
 

@@ -6,7 +6,6 @@ from functools import partial
 
 from fastapi import APIRouter, Request, Response
 
-from clusterd.api.bodies import remove
 from clusterd.api.openapi import FILES, takes_rows
 from clusterd.api.problems import declared
 from clusterd.api.replies import attachment
@@ -53,13 +52,8 @@ async def predict_rows(request: Request) -> Response:
     """
     services = services_of(request)
     async with rows_from(request, PredictOptions) as (options, source):
-        try:
-            with source.citing_lines():
-                head = await services.models.head(tenant_of(request), options.model_id)
-                answer = await _answer(services, head, source, options)
-        finally:
-            for draft in source.drafts:
-                await remove(draft)
+        head = await services.models.head(tenant_of(request), options.model_id)
+        answer = await _answer(services, head, source, options)
 
     if options.format == "json":
         return Response(answer.content, media_type="application/json")

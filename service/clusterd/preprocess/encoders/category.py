@@ -23,7 +23,7 @@ from clusterd.tables.column_types import (
     distinct_cells,
     level_keys,
 )
-from clusterd.tables.flags import FLAGS, flags_among
+from clusterd.tables.flags import FLAGS, TICKS, UNTICKED, flags_among
 from clusterd.tables.rows import Decimal, name_key, tidy_name
 
 MOST_NAMED_LEVELS = 1000
@@ -48,6 +48,9 @@ def read_levels(column: pl.Series, markers: Sequence[str]) -> dict[str, int]:
 def level_positions(levels: Sequence[str]) -> dict[str, int]:
     """Maps each key that a cell may have to its level's position. A flag has a key for each of its spellings."""
     own = {name_key(level): at for at, level in enumerate(levels)}
+    if len(own) == 2 and UNTICKED in own and own.keys() & TICKS:
+        blank = own[UNTICKED]
+        return dict.fromkeys([MISSING_LEVEL, *FLAGS], blank) | dict.fromkeys(TICKS, 1 - blank) | own
     commonest = {value: own[key] for key, value in reversed(_flags_of(list(own)).items())}
     return {key: commonest[value] for key, value in FLAGS.items() if value in commonest} | own
 
@@ -102,7 +105,7 @@ class CategoryEncoder(Encoder):
         spellings, places = distinct_cells(column)
         keys = without(level_keys(spellings), markers)
         found = np.array([positions.get(MISSING_LEVEL if key is None else key, -1) for key in keys], np.intp)
-        return Cells(found[places], keys.is_null().to_numpy()[places])
+        return Cells(found[places], keys.is_null().to_numpy()[places] & (UNTICKED not in self.levels))
 
     def transform(self, values: Doubles | Indices) -> Mask:
         is_level: Mask = values == np.arange(self.width)[:, None]
@@ -151,7 +154,8 @@ class CategoryEncoder(Encoder):
     def sql_value(self, key: str, sql: Sql) -> str:
         keys = self._sql_keys(sql.decimal)
         cases = " ".join(f"WHEN {sql.one_of(key, keys[at])} THEN {at}" for at in range(self.width))
-        return f"CASE WHEN {sql.one_of(key, [*BLANKS, *sql.markers])} THEN NULL {cases} ELSE -1 END"
+        blank = self.levels.index(UNTICKED) if UNTICKED in self.levels else "NULL"
+        return f"CASE WHEN {sql.one_of(key, [*BLANKS, *sql.markers])} THEN {blank} {cases} ELSE -1 END"
 
     def sql_columns(self, value: str, sql: Sql) -> Iterator[str]:
         if_missing = level_positions(self.levels).get(MISSING_LEVEL, -1)
