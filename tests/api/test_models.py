@@ -128,9 +128,9 @@ def test_iris_is_two_or_three_clusters(server, iris):
 
 
 def test_auto_k_says_when_there_is_nothing_to_find(server, rng):
-    (warning,) = server.fit(rng.random((500, 3)))["warnings"]
-    assert warning["code"] == "no_structure"
-    assert "convenient cut" in warning["message"]
+    model = server.fit(rng.random((500, 3)))
+    assert (model["warnings"], model["k_selection"]["structure"]) == ([], "none")
+    assert "convenient cut" in model["k_selection"]["reason"]
     assert server.fit([[5, 5]] * 3)["k"] == 1
 
 

@@ -15,6 +15,8 @@ NAMES = [
     "optima",
     "peers",
     "embeddings",
+    "graph",
+    "classes",
     "selection",
     "serving",
     "tables",

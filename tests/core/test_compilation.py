@@ -34,6 +34,7 @@ def cases():
     for metric in ("euclidean", "cosine"):  # in 8 bits, and with Lloyd's steps after that
         yield (3000, 200), {"k": 100, "metric": metric, "tol": 1e-4}
     yield (4000, 2), {"k": 3, "algorithm": "kmedoids"}
+    yield (600, 70), {"algorithm": "hdbscan"}
     for options in ({"trim": 0.1}, {"max_size": 70}, {"history": True}):
         yield (200, 3), {"k": 3, **options}
 

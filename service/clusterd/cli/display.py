@@ -115,7 +115,7 @@ def show_selection(selection: Selection) -> None:
     out.print(f"k = {selection.recommended_k}; structure: {selection.structure}", style="bold")
     out.print(selection.reason)
     marks = dict.fromkeys(selection.alternatives, "alternative") | {selection.recommended_k: "recommended"}
-    scores = ["k", "inertia", "silhouette", "gap", "stability"]
+    scores = ["k", "inertia", "silhouette", "separation", "elbow", "stability"]
     _table([*scores, ""], ([*map(row.get, scores), marks.get(int(row["k"] or 0))] for row in selection.scores))
 
 

@@ -19,6 +19,7 @@ from clusterd.core.arrays import Points
 from clusterd.core.assignment import squared_table, tally
 from clusterd.core.descent import Descent
 from clusterd.core.duplicates import count_distinct
+from clusterd.core.graph import warm_up_graph
 from clusterd.core.hierarchy import single_linkage
 from clusterd.core.kernels.compiler import CACHE_FOLDER
 from clusterd.core.kernels.measure import Measures
@@ -150,5 +151,6 @@ GROUPS: Groups = {
     "online": [_streaming],
     "screen": [_screening],
     "neighbours": [_neighbouring],
+    "graph": [warm_up_graph],
     "line": [_on_a_line, _measuring],
 }

@@ -50,9 +50,10 @@ def effects_of(model: Model) -> Doubles:
 
 
 def _rounded(values: Doubles) -> list[str]:
-    """With the fewest digits, from two, that tell different values apart."""
-    digits = next((n for n in range(2, 15) if len({f"{value:.{n}g}" for value in values}) == len(set(values))), 15)
-    return [f"{float(f'{value:.{digits}g}'):,.15g}" for value in values]
+    """Spells the values with the fewest digits, from two, that keep each within a quarter of the gap to the next."""
+    tolerance = np.diff(np.unique(values)).min(initial=np.inf) / 4
+    roundings = ([float(f"{value:.{digits}g}") for value in values] for digits in range(2, 18))
+    return [f"{value:,.15g}" for value in next(one for one in roundings if (abs(one - values) <= tolerance).all())]
 
 
 @dataclass(frozen=True)
