@@ -210,6 +210,23 @@ def test_skewed_rows_are_not_taken_for_totals(seed, n, d):
     assert len(upload(pl.DataFrame(values).write_csv()).rows) == n
 
 
+@given(st.lists(st.integers(0, 12), min_size=2, max_size=6), st.integers(3, 100), st.booleans())
+def test_small_counts_are_not_taken_for_subtotals(cycle, times, is_shuffled):
+    counts = np.tile(cycle, times)
+    counts = np.random.default_rng(times).permutation(counts) if is_shuffled else counts
+    assert len(upload(pl.DataFrame({"plan": "basic", "count": counts}).write_csv()).rows) == len(counts)
+
+
+def test_flags_are_not_taken_for_subtotals(rng):
+    for _ in range(200):
+        assert len(upload(pl.DataFrame(rng.integers(2, size=(20, 4))).write_csv()).rows) == 20
+
+
+@pytest.mark.parametrize("cycle", [[0, 1, 1, 1], [1, 2, 3], [15, 30, 45]])
+def test_a_cycle_that_adds_up_is_no_run_of_subtotals(cycle):
+    assert len(upload("\n".join(["step", *map(str, cycle * 100)])).rows) == 100 * len(cycle)
+
+
 @pytest.mark.parametrize(
     ("cells", "numbers"),
     [

@@ -94,14 +94,20 @@ def _next_subtotal(values: Doubles) -> int | None:
 def _subtotals(values: Doubles) -> list[int]:
     """Returns rows that each sum the group above them, if such groups make up the whole table."""
     found: list[int] = []
-    start, lone_rows, digits = 0, 0, 0.0
+    digits: dict[bytes, float] = {}  # by subtotal, since a cycle such as 1, 2, 3 proves no more by coming again
+    start, lone_rows = 0, 0
     while (size := _next_subtotal(values[start:])) and lone_rows <= len(found) / 2 + 2:
-        digits += _digits(values[start + size], values[start : start + size].sum(axis=0))
+        group, subtotal = values[start : start + size], values[start + size]
+        if np.count_nonzero(group.any(axis=1)) > 1:
+            sums = group.sum(axis=0)
+            # Flags and small counts often add up by chance, so a cell's first digit is no evidence.
+            digits[subtotal.tobytes()] = _digits(subtotal, sums) - np.count_nonzero(_agrees(subtotal, sums))
+        else:  # the subtotal is only a repeated row
+            lone_rows += 1
         found.append(start + size)
-        lone_rows += size == 1  # whose subtotal is only a repeated row
         start += size + 1
     is_whole = start >= len(values) - 1 and len(found) > max(1, 2 * lone_rows)
-    return found if is_whole and digits >= 2 * FEWEST_DIGITS else []
+    return found if is_whole and sum(digits.values()) >= FEWEST_DIGITS else []
 
 
 def _total(frame: pl.DataFrame, values: Doubles, rows: Indices) -> int | None:
