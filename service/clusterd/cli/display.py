@@ -27,11 +27,13 @@ def printable(value: object) -> str:
 
 
 def json_labels(labels: NDArray[np.int32]) -> list[int | None]:
+    """Returns the labels as a reply has them, with null for a row that has none."""
     return [None if label == DROPPED else label for label in labels.tolist()]
 
 
 @contextmanager
 def progress_bar(title: str) -> Iterator[Callable[[float], None]]:
+    """Shows a bar on a terminal, and yields the function that moves it."""
     with Progress(console=err, transient=True, disable=not err.is_terminal) as bar:
         task = bar.add_task(title, total=1)
         yield lambda share: bar.update(task, completed=share)
@@ -49,11 +51,13 @@ def _table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 
 def show_warnings(warnings: Iterable[Document]) -> None:
+    """Prints a reply's warnings on standard error."""
     for warning in warnings:
         err.print(f"Warning: {printable(warning['message'])}", style="yellow", soft_wrap=True)
 
 
 def show_model(model: Model, profile: Document) -> None:
+    """Prints a model's clusters, and the columns that it left out."""
     out.print(f"{model.k} clusters in {model.n_rows:,} rows, stored as {model.id}", style="bold", soft_wrap=True)
     if ignored := model.document["ignored"]:
         out.print(printable("Left out: " + ", ".join(f"{column['name']} ({column['reason']})" for column in ignored)))
@@ -102,6 +106,7 @@ def show_changes(model: Model, previous: Model | None) -> None:
 
 
 def show_prediction(prediction: Prediction, model: Model) -> None:
+    """Prints how many rows each cluster got."""
     names = {cluster.id: cluster.name for cluster in model.clusters} | {-1: "noise", DROPPED: "dropped"}
     counted = zip(*(values.tolist() for values in np.unique(prediction.labels, return_counts=True)), strict=True)
     rows = (
@@ -112,6 +117,7 @@ def show_prediction(prediction: Prediction, model: Model) -> None:
 
 
 def show_selection(selection: Selection) -> None:
+    """Prints the recommended k with its reason, and the scores of each k."""
     out.print(f"k = {selection.recommended_k}; structure: {selection.structure}", style="bold")
     out.print(selection.reason)
     marks = dict.fromkeys(selection.alternatives, "alternative") | {selection.recommended_k: "recommended"}
@@ -120,5 +126,6 @@ def show_selection(selection: Selection) -> None:
 
 
 def show_models(summaries: Sequence[Document]) -> None:
+    """Prints a line for each stored model."""
     rows = ((one["id"], one["name"], one["k"], f"{one['n_rows']:,}", one["created_at"][:10]) for one in summaries)
     _table(["model", "name", "k", "rows", "created"], rows)

@@ -49,6 +49,7 @@ class Client:
         self._transport = Transport(http, retries)
 
     def close(self) -> None:
+        """Closes the connections to the server."""
         self._transport.http.close()
 
     def __enter__(self) -> Self:

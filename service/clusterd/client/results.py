@@ -11,7 +11,7 @@ DROPPED = -2
 
 
 def as_labels(labels: list[int | None]) -> NDArray[np.int32]:
-    """Noise is -1, and a row that was dropped -2."""
+    """Returns a reply's labels as an array, in which noise is -1 and a row that was dropped -2."""
     return np.nan_to_num(np.array(labels, np.float64), nan=DROPPED).astype(np.int32)
 
 

@@ -47,7 +47,7 @@ class Transport:
         self.http, self._retries = http, retries
 
     def request(self, method: str, path: str, *, repeatable: bool = True, **arguments: Any) -> httpx.Response:
-        """One that is not `repeatable` is sent again only if it surely had no effect."""
+        """Sends a request, with retries. One that is not `repeatable` is sent again only if it surely had no effect."""
         attempt = 0
         while True:
             pause = min(FIRST_PAUSE * 2**attempt, LONGEST_PAUSE)
@@ -71,6 +71,7 @@ class Transport:
             attempt += 1
 
     def json(self, method: str, path: str, **arguments: Any) -> Document:
+        """Sends a request, and returns its reply's JSON."""
         document: Document = self.request(method, path, **arguments).json()
         return document
 
@@ -90,7 +91,7 @@ class Transport:
         return job
 
     def run_job(self, path: str, arguments: dict[str, Any], progress: Progress | None) -> Document:
-        """The job's result. An interrupt, or an exception from `progress`, cancels the job."""
+        """Runs a job and returns its result. An interrupt, or an exception from `progress`, cancels it."""
         job = self.json(
             "POST", path, headers={"Prefer": "respond-async", "Idempotency-Key": secrets.token_hex(16)}, **arguments
         )

@@ -23,6 +23,7 @@ def is_pandas(value: Any, *kinds: str) -> bool:
 
 
 def is_sparse(value: Any) -> bool:
+    """Tells whether the value is a SciPy sparse matrix, without importing SciPy."""
     sparse = sys.modules.get("scipy.sparse")
     return sparse is not None and bool(sparse.issparse(value))
 

@@ -94,7 +94,10 @@ class Run:
         return [result for results in self.map(over, blocks(n, WORK_PER_CELL * d)) for result in results]
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-        """Results in the order of `items`. The caller works too, so nested maps cannot deadlock."""
+        """Applies the function to the items in threads, and returns the results in their order.
+
+        The caller works too, so nested maps cannot deadlock.
+        """
         if self.threads == 1 or len(items) == 1:
             return [function(item) for item in items]
         results: dict[int, Result] = {}

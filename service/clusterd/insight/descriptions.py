@@ -10,7 +10,7 @@ import numpy as np
 from clusterd.core.arrays import Doubles, Floats, lengths
 from clusterd.core.metrics.distances import SPHERICAL
 from clusterd.insight.places import coordinates_of, describe_places
-from clusterd.insight.rules import Column
+from clusterd.insight.rules import EncodedColumn
 from clusterd.model.model import Model
 from clusterd.preprocess.encoders.number import is_two_valued
 
@@ -24,11 +24,11 @@ COMMON = 0.3
 FREQUENCIES = {1 - 1e-9: "is", 0.95: "almost always", 0.6: "mostly", 0: "often"}
 
 
-def encoded_columns(model: Model) -> list[Column]:
+def encoded_columns(model: Model) -> list[EncodedColumn]:
     """Returns each encoded column with the sample's values."""
     labels = [(feature, level) for feature in model.preprocessor.features for level in feature.column_levels]
     columns = zip(labels, model.sample.encoded.T, strict=True)
-    return [Column(feature.name, level, values, feature.rungs) for (feature, level), values in columns]
+    return [EncodedColumn(feature.name, level, values, feature.rungs) for (feature, level), values in columns]
 
 
 def _standardised(values: Floats, rows: Floats, weights: Doubles, middle: Doubles) -> Doubles:
@@ -63,7 +63,7 @@ class Facts:
     model: Model
 
     @cached_property
-    def columns(self) -> list[Column]:
+    def columns(self) -> list[EncodedColumn]:
         """The encoded columns, with the sample's values."""
         return encoded_columns(self.model)
 

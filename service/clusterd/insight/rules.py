@@ -28,7 +28,7 @@ class ClusterRule(TypedDict):
     recall: float
 
 
-class Column(NamedTuple):
+class EncodedColumn(NamedTuple):
     """An encoded column: a number, or one level of a category."""
 
     feature: str
@@ -44,7 +44,7 @@ def _round_between(low: float, high: float) -> float:
 
 
 def _best_condition(
-    column: Column, inside: Mask, allowed: Mask, weights: Doubles
+    column: EncodedColumn, inside: Mask, allowed: Mask, weights: Doubles
 ) -> tuple[float, Condition, Mask] | None:
     order = np.flatnonzero(allowed)[np.argsort(column.values[allowed], kind="stable")]
     values = column.values[order]
@@ -75,7 +75,7 @@ def _spelled(condition: Condition) -> str:
     return f"{condition['feature']} {condition['operator']} {value:.15g}"
 
 
-def find_rule(columns: Sequence[Column], inside: Mask, weights: Doubles) -> ClusterRule:
+def find_rule(columns: Sequence[EncodedColumn], inside: Mask, weights: Doubles) -> ClusterRule:
     """Returns the conditions on these columns that best pick out the rows `inside` a cluster."""
     allowed, score = np.ones(len(inside), bool), 0.0
     conditions: dict[tuple[str, str, str | None], Condition] = {}

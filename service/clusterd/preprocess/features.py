@@ -20,8 +20,8 @@ from clusterd.tables.cells import holds_codes, is_prose, looks_numeric, without
 from clusterd.tables.column_types import (
     MOST_LEVELS,
     PROBE_ROWS,
+    ColumnType,
     Kind,
-    Verdict,
     as_text,
     distinct_cells,
     judge,
@@ -150,7 +150,7 @@ def _used(frame: pl.DataFrame, kinds: dict[str, Kind], named: Sequence[str] | No
     return {name: "number" for name, kind in kinds.items() if kind == "constant" and frame[name].dtype != pl.String}
 
 
-def _guess_notices(verdicts: Mapping[str, Verdict]) -> list[Notice]:
+def _guess_notices(verdicts: Mapping[str, ColumnType]) -> list[Notice]:
     notices = []
     for kind, what in (("identifier", "ids or codes"), ("date", "dates")):
         if names := [name for name, verdict in verdicts.items() if verdict.is_guess and verdict.kind == kind]:
@@ -159,7 +159,7 @@ def _guess_notices(verdicts: Mapping[str, Verdict]) -> list[Notice]:
     return notices
 
 
-def _row_identifier(frame: pl.DataFrame, verdicts: Mapping[str, Verdict]) -> str | None:
+def _row_identifier(frame: pl.DataFrame, verdicts: Mapping[str, ColumnType]) -> str | None:
     """The first identifier that tells the rows apart. One that is a guess comes after all others."""
     names = [name for name, verdict in verdicts.items() if verdict.kind == "identifier"]
     names.sort(key=lambda name: verdicts[name].is_guess)

@@ -34,7 +34,10 @@ def _own_codes(cells: Doubles) -> set[float]:
 
 
 def find_codes(columns: Mapping[str, Doubles], run: Run) -> dict[str, list[float]]:
-    """Each column's codes. One that any column shows counts wherever else it lies outside the other values."""
+    """Returns each column's missing codes.
+
+    One that any column shows counts wherever else it lies outside the other values.
+    """
     found = dict(zip(columns, run.map(_own_codes, list(columns.values())), strict=True))
     shared = {code for codes in found.values() for code in codes if code < -1 or code > 999}
     for name, cells in columns.items():

@@ -165,10 +165,12 @@ class Prediction(TypedDict):
 
 
 def summary_of(document: ModelDocument) -> dict[str, Any]:
+    """Returns the part of a model's document that a list shows."""
     return {key: value for key, value in document.items() if key in ModelSummary.__annotations__}
 
 
 def cluster_names(document: ModelDocument) -> dict[int, str]:
+    """Returns the names that people gave to a model's clusters, by id."""
     return {cluster["id"]: cluster["name"] for cluster in document["clusters"] if cluster["name"]}
 
 

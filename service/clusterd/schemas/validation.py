@@ -54,6 +54,7 @@ def _invalid(problems: list[ErrorDetails]) -> InvalidInputError:
 
 
 def validated(model: type[Options], values: object) -> Options:
+    """Returns the values as options, or refuses them with the first fault."""
     try:
         return model.model_validate(values)
     except ValidationError as error:
@@ -78,7 +79,7 @@ def _json_or_text(text: str) -> object:
 
 
 def from_text(model: type[BaseModel], name: str, texts: list[str]) -> object:
-    """A value from a query or a form: the first reading of the text that the option's type accepts.
+    """Reads a value from a query or a form, as the first reading of the text that the option's type accepts.
 
     A list is JSON, or the option repeated, or values with commas between them.
     """

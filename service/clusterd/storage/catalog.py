@@ -79,18 +79,22 @@ class Catalog:
         return page(self.database, query.where(key.table.c.tenant == self.tenant), key, limit, cursor)
 
     def model_head(self, name: str) -> ModelHead:
+        """Returns what a predict needs to know of a model, given its id or an alias."""
         with self.database.reading() as connection:
             found = self._model(connection, _HEAD, name)
         return ModelHead(found.id, dict(found.cluster_names), ArtifactRef(*found[1:4]))
 
     def model_document(self, name: str) -> bytes:
+        """Returns a model's stored JSON, given its id or an alias."""
         with self.database.reading() as connection:
             return bytes(self._model(connection, _DOCUMENT, name).document)
 
     def models(self, limit: int, cursor: str | None) -> Page:
+        """Returns a page of the models' summaries."""
         return self._page(sa.select(models.c.id, models.c.summary), models.c.id, limit, cursor)
 
     def add_model(self, model: NewModel) -> None:
+        """Stores a model that no job made."""
         with self.database.writing() as connection:
             insert_result(connection, self.tenant, model)
 
@@ -104,6 +108,7 @@ class Catalog:
         return document
 
     def delete_model(self, name: str) -> ArtifactRef:
+        """Deletes a model and its files, unless an alias points to it."""
         with self.database.writing() as connection:
             found = self._model(connection, _HEAD.with_for_update(), name)
             if users := connection.scalars(sa.select(aliases.c.name).where(aliases.c.model_id == found.id)).all():
@@ -127,9 +132,11 @@ class Catalog:
         return (aliases.c.tenant == self.tenant) & (aliases.c.name == name)
 
     def alias(self, name: str) -> Record:
+        """Returns an alias."""
         return self._read(aliases.select().where(self._is_alias(name)), "alias", name)
 
     def aliases(self, limit: int, cursor: str | None) -> Page:
+        """Returns a page of the aliases."""
         return self._page(aliases.select(), aliases.c.name, limit, cursor)
 
     def _point(self, connection: sa.Connection, name: str, model: str) -> Record:
@@ -143,10 +150,12 @@ class Catalog:
         return connection.execute(upsert.returning(aliases)).one()
 
     def set_alias(self, name: str, model: str) -> Record:
+        """Points an alias to a model."""
         with self.database.writing() as connection:
             return self._point(connection, name, model)
 
     def roll_back_alias(self, name: str) -> Record:
+        """Points an alias to the model that it had before."""
         with self.database.writing() as connection:
             alias = one(connection, aliases.select().where(self._is_alias(name)).with_for_update(), "alias", name)
             if alias.previous_model_id is None:
@@ -154,29 +163,36 @@ class Catalog:
             return self._point(connection, name, alias.previous_model_id)
 
     def delete_alias(self, name: str) -> None:
+        """Deletes an alias, and leaves its model."""
         with self.database.writing() as connection:
             one(connection, aliases.delete().where(self._is_alias(name)).returning(aliases.c.name), "alias", name)
 
     def selection_document(self, key: str) -> bytes:
+        """Returns a k-selection's stored JSON."""
         query = sa.select(selections.c.document).where(self._owns(selections, key))
         return bytes(self._read(query, "selection", key).document)
 
     def delete_selection(self, key: str) -> None:
+        """Deletes a k-selection."""
         delete = selections.delete().where(self._owns(selections, key)).returning(selections.c.id)
         with self.database.writing() as connection:
             one(connection, delete, "selection", key)
 
     def dataset(self, key: str) -> Record:
+        """Returns a dataset."""
         return self._read(datasets.select().where(self._owns(datasets, key)), "dataset", key)
 
     def dataset_rows(self, key: str) -> StoredRows:
+        """Returns the record of a dataset's files."""
         rows: StoredRows = self._read(sa.select(datasets.c.rows).where(self._owns(datasets, key)), "dataset", key).rows
         return rows
 
     def datasets(self, limit: int, cursor: str | None) -> Page:
+        """Returns a page of the datasets."""
         return self._page(datasets.select(), datasets.c.id, limit, cursor)
 
     def add_dataset(self, name: str | None, rows: StoredRows, columns: object) -> Record:
+        """Stores a dataset of one part."""
         insert = datasets.insert().values(id=new_id("data"), tenant=self.tenant, name=name, created_at=timestamp())
         with self.database.writing() as connection:
             return connection.execute(insert.values(n_parts=1, rows=rows, columns=columns).returning(datasets)).one()
@@ -190,6 +206,7 @@ class Catalog:
             return connection.execute(update.where(datasets.c.id == key).returning(datasets)).one()
 
     def delete_dataset(self, key: str) -> None:
+        """Deletes a dataset and its files."""
         with self.database.writing() as connection:
             delete = datasets.delete().where(self._owns(datasets, key)).returning(datasets.c.rows)
             found = one(connection, delete, "dataset", key)

@@ -34,7 +34,7 @@ FEW_LEVELS = 10
 NEARLY_CONSTANT = 0.995
 
 
-class Verdict(NamedTuple):
+class ColumnType(NamedTuple):
     kind: Kind
     is_guess: bool = False  # numbers that are left out, although they could be a quantity
 
@@ -69,25 +69,25 @@ def count_levels(column: pl.Series, markers: Sequence[str] = ()) -> pl.DataFrame
     return levels.sort("count", pl.col("key").fill_null(MISSING_LEVEL), descending=[True, False])
 
 
-def _judge_numbers(column: pl.Series, name: NameHints, *, is_first: bool) -> Verdict:
+def _judge_numbers(column: pl.Series, name: NameHints, *, is_first: bool) -> ColumnType:
     values = column.drop_nulls().to_numpy()
     if len(column) > 1 and len(np.unique(values[:100])) == 1 and column.min() == column.max():
-        return Verdict("constant")
+        return ColumnType("constant")
     numeral = find_numeral(values, name, is_first=is_first)
-    return Verdict(*numeral) if numeral else Verdict("number")
+    return ColumnType(*numeral) if numeral else ColumnType("number")
 
 
-def _judge_spelled_numbers(text: pl.Series, name: NameHints, *, is_first: bool) -> Verdict:
+def _judge_spelled_numbers(text: pl.Series, name: NameHints, *, is_first: bool) -> ColumnType:
     """Reading leaves numbers as text if they may be ids, or if a cell is in the way."""
     if not (name.code_digits or name.is_key):
-        return Verdict("number")  # reading it as numbers will name the cell
+        return ColumnType("number")  # reading it as numbers will name the cell
     spelled = text.filter(is_number(text))
     try:
         numbers = to_numbers(spelled, ".")
     except InvalidInputError:
-        return Verdict("number")
+        return ColumnType("number")
     if name.is_id and numbers.n_unique() < spelled.n_unique() == len(spelled):
-        return Verdict("identifier")  # only their spelling tells 1.1 from 1.10
+        return ColumnType("identifier")  # only their spelling tells 1.1 from 1.10
     return _judge_numbers(numbers, name, is_first=is_first)
 
 
@@ -110,20 +110,20 @@ def _text_kind(column: pl.Series, name: NameHints) -> Kind:
     return "identifier" if is_named_code or holds_codes(column) or (levels >= NEARLY_ALL * n and is_short) else "text"
 
 
-def judge(column: pl.Series, *, is_first: bool = False) -> Verdict:
+def judge(column: pl.Series, *, is_first: bool = False) -> ColumnType:
     """Says what a column is by its values and name alone, so that the format that carried it does not matter."""
     if column.null_count() == len(column):
-        return Verdict("empty")
+        return ColumnType("empty")
     if column.name == ROW_NAMES:
-        return Verdict("identifier")
+        return ColumnType("identifier")
     if holds_ticks(column):
-        return Verdict("category")
+        return ColumnType("category")
 
     name = hints_of(column.name)
     if column.dtype != pl.String:
         return _judge_numbers(column, name, is_first=is_first)
     if looks_dated(column):
-        return Verdict("date")
+        return ColumnType("date")
     if looks_numeric(column) and not holds_codes(column):
         return _judge_spelled_numbers(column, name, is_first=is_first)
-    return Verdict(_text_kind(column, name))
+    return ColumnType(_text_kind(column, name))

@@ -153,12 +153,13 @@ def _merge_column(old: Column, n: int, new: Column, m: int) -> Column:
 
 
 def merge(whole: list[Column], n: int, part: list[Column], m: int) -> list[Column]:
-    """The description of n rows and m more, without reading any again."""
+    """Returns the description of n rows and m more, without reading any again."""
     by_key = {name_key(column["name"]): column for column in part}
     return [_merge_column(old, n, by_key[name_key(old["name"])], m) for old in whole]
 
 
 def describe(rows: Rows, run: Run) -> list[Column]:
+    """Returns each column's type and summary."""
     if isinstance(rows, Table):
         return run.map(lambda position: _describe_column(rows, position), range(rows.frame.width))
     matrix = as_columns(rows)

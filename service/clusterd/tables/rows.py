@@ -43,34 +43,38 @@ Rows = Floats | Table
 
 
 def settled(*known: Decimal) -> Decimal:
-    """The first that is a mark, or else whatever doubt there is."""
+    """Returns the first that is a decimal mark, or else whatever doubt there is."""
     marks = [decimal for decimal in known if decimal in (".", ",")]
     return marks[0] if marks else next(filter(None, known), None)
 
 
 def name_key(name: str) -> str:
-    """Names and levels match whatever their case, spacing, Unicode form or closing full stop."""
+    """Returns the form in which names and levels match, whatever their case, spacing, Unicode form or full stop."""
     return re.sub(r"(\w)\.$", r"\1", " ".join(unicodedata.normalize("NFKC", name).split()).lower())
 
 
 def tidy_name(header: str) -> str:
-    """A column's name as replies show it: on one line, with single spaces."""
+    """Returns a column's name as replies show it: on one line, with single spaces."""
     return " ".join(header.split())
 
 
 def matrix_names(d: int) -> list[str]:
+    """Returns the names that options use for a matrix's columns."""
     return [f"x{j}" for j in range(d)]
 
 
 def as_columns(matrix: Floats) -> Floats:
+    """Returns a matrix with two axes, so that a flat list is one column."""
     return matrix.reshape(len(matrix), -1)
 
 
 def column_names(rows: Rows) -> list[str]:
+    """Returns a table's names, or those made up for a matrix."""
     return rows.frame.columns if isinstance(rows, Table) else matrix_names(as_columns(rows).shape[1])
 
 
 def as_table(rows: Rows, names: Sequence[str] | None = None) -> Table:
+    """Returns the rows as a table, naming a matrix's columns."""
     if isinstance(rows, Table):
         return rows
     frame = pl.DataFrame(as_columns(rows).astype(np.float64), schema=names or column_names(rows), orient="row")
@@ -78,11 +82,12 @@ def as_table(rows: Rows, names: Sequence[str] | None = None) -> Table:
 
 
 def take(rows: Rows, which: Indices) -> Rows:
+    """Returns the rows at these positions."""
     return Table(rows.frame[which], rows.decimal) if isinstance(rows, Table) else rows.take(which, axis=0)
 
 
 def unique_names(names: Iterable[str]) -> list[str]:
-    """Blank names are made up, and repeated ones numbered, so that no column hides another."""
+    """Makes up blank names and numbers repeated ones, so that no column hides another."""
     seen: Counter[str] = Counter()
     result = []
     for position, raw in enumerate(names):
@@ -96,10 +101,12 @@ def unique_names(names: Iterable[str]) -> list[str]:
 
 
 def place(row: int, column: int | str) -> str:
+    """Returns the words that point an error to a cell."""
     return f"row {row}, column {quoted(tidy_name(column)) if isinstance(column, str) else column} (rows count from 0)"
 
 
 def require_size(n: int, d: int) -> None:
+    """Refuses rows that are empty, or too wide."""
     if not n or not d:
         raise InvalidInputError(
             "no_rows", f"There are no {'columns' if n else 'rows'} to read. Send at least one row of numbers."
@@ -111,6 +118,7 @@ def require_size(n: int, d: int) -> None:
 
 
 def bad_number(value: float, where: str) -> InvalidInputError:
+    """Returns the refusal of an infinite or missing value."""
     if np.isinf(value):
         return InvalidInputError("non_finite_value", f"The value at {where} is infinite. Send finite numbers.")
     return InvalidInputError(
@@ -119,6 +127,7 @@ def bad_number(value: float, where: str) -> InvalidInputError:
 
 
 def has_gaps(matrix: Floats) -> bool:
+    """Tells whether a matrix has a missing cell."""
     return math.isnan(sum(matrix.ravel().tolist()) if matrix.size <= FEW_CELLS else matrix.max())
 
 

@@ -44,7 +44,10 @@ def _shortest_from(tree: KDTree, forest: Forest, i: int, leaf: int, bound: float
 def shortest_edges(
     tree: KDTree, forest: Forest, first_leaf: int, end_leaf: int, ends: Indices, lengths: Doubles
 ) -> None:
-    """From the rows of some leaves. `ends` is (parts, 2), and `lengths` come in infinite."""
+    """Finds each part's shortest edge outwards from the rows of some leaves.
+
+    `ends` is (parts, 2), and `lengths` come in infinite.
+    """
     stack = np.empty(DEPTH, np.intp)
     for leaf in range(first_leaf, end_leaf):
         for i in range(tree.spans[leaf, 0], tree.spans[leaf, 1]):

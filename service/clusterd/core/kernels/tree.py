@@ -24,6 +24,7 @@ class KDTree(NamedTuple):
 
 @reduction
 def reduced(x: Doubles, y: Doubles, manhattan: bool) -> float:
+    """Returns the Manhattan distance, or the squared Euclidean one."""
     total = 0.0
     for j in range(len(x)):
         gap = abs(x[j] - y[j])
@@ -33,6 +34,7 @@ def reduced(x: Doubles, y: Doubles, manhattan: bool) -> float:
 
 @reduction
 def to_box(x: Doubles, tree: KDTree, node: int) -> float:
+    """Returns the reduced distance from a row to a node's bounding box."""
     total = 0.0
     for j in range(len(x)):
         gap = max(tree.lows[node, j] - x[j], x[j] - tree.highs[node, j], 0.0)
@@ -107,7 +109,7 @@ def _neighbours(x: Doubles, tree: KDTree, found: Indices, lengths: Doubles, stac
 
 @kernel
 def find_neighbours(queries: Doubles, tree: KDTree, found: Indices, lengths: Doubles) -> None:
-    """Each query's nearest rows, nearest first. `lengths` come in holding how far to look."""
+    """Finds each query's nearest rows, nearest first. `lengths` come in holding how far to look."""
     stack = np.empty(DEPTH, np.intp)
     for q in range(len(queries)):
         _neighbours(queries[q], tree, found[q], lengths[q], stack)
@@ -149,7 +151,7 @@ def _weight_within(
 def weigh_neighbourhoods(
     tree: KDTree, weights: Doubles, first_leaf: int, end_leaf: int, reach: float, enough: float, totals: Doubles
 ) -> None:
-    """The weight within reach of each row of some leaves, itself included, counted until it is `enough`."""
+    """Sums the weight within reach of each row of some leaves, itself included, until it is `enough`."""
     stack = np.empty(DEPTH, np.intp)
     for leaf in range(first_leaf, end_leaf):
         for i in range(tree.spans[leaf, 0], tree.spans[leaf, 1]):
@@ -213,6 +215,7 @@ def link_across(tree: KDTree, reach: float, parents: Indices, whole: Indices) ->
 
 @kernel
 def fill_manhattan_table(rows: Doubles, others: Doubles, table: Doubles) -> None:
+    """Writes the Manhattan distance from each row to each of the others."""
     for i in range(len(rows)):
         for c in range(len(others)):
             table[i, c] = reduced(rows[i], others[c], True)

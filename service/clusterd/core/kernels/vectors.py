@@ -152,6 +152,7 @@ def fill(builder: Any, like: Any, double: Any) -> Any:
 
 @_instruction(lambda _: VectorType(types.float32))
 def to_single(builder: Any, vector: Any) -> Any:
+    """Emits a cast of the lanes to float32."""
     return builder.fptrunc(vector, ir.VectorType(ir.FloatType(), LANES))
 
 
@@ -172,6 +173,7 @@ def add_feature(builder: Any, total: Any, x: Any, coordinate: Any) -> Any:
 
 @_instruction(_like_first)
 def sqrt(builder: Any, vector: Any) -> Any:
+    """Emits each lane's square root."""
     return _llvm(builder, "sqrt", vector)
 
 
@@ -183,6 +185,7 @@ def minimum(builder: Any, x: Any, y: Any) -> Any:
 
 @_instruction(_like_first)
 def maximum(builder: Any, x: Any, y: Any) -> Any:
+    """Emits the greater of each pair of lanes."""
     return builder.select(builder.fcmp_ordered(">", x, y), x, y)
 
 
@@ -200,6 +203,7 @@ def lowest_bit(builder: Any, bits: Any) -> Any:
 
 @_instruction(_like_first)
 def count_bits(builder: Any, bits: Any) -> Any:
+    """Emits the count of set bits."""
     return builder.ctpop(bits)
 
 
@@ -214,6 +218,7 @@ def _fold(builder: Any, vector: Any, combine: Operation) -> Any:
 
 @_instruction(lambda vector: vector.scalar)
 def lane_sum(builder: Any, vector: Any) -> Any:
+    """Emits the sum of all lanes."""
     return _fold(builder, vector, builder.fadd)
 
 

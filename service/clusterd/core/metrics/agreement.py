@@ -26,7 +26,7 @@ def adjusted_rand(table: Indices) -> float:
 
 
 def normalised_mutual_information(table: Indices) -> float:
-    """Normalised by the mean of the two entropies."""
+    """Returns a contingency table's mutual information over the mean of its two entropies."""
 
     def entropy(counts: Indices) -> float:
         shares = counts[counts > 0] / counts.sum()

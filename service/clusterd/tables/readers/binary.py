@@ -19,11 +19,12 @@ PANDAS_INDEX = "__index_level_0__"
 
 
 def too_large(what: str, limit: int) -> TooLargeError:
+    """Returns the refusal of something that is past the limit on bytes."""
     return TooLargeError("body_too_large", f"{what} is past the limit of {limit} bytes. Send it as parts of a dataset.")
 
 
 def require_unpacked_within(frame: pl.DataFrame, what: str, limit: int) -> None:
-    """Repeated text and lists pack into far fewer bytes than their count of cells suggests."""
+    """Refuses a frame past the limit. Repeated text and lists pack into far fewer bytes than their cells suggest."""
     if frame.estimated_size() > limit:
         raise too_large(f"{what}, once unpacked,", limit)
 
@@ -78,9 +79,11 @@ def _read_frame(name: str, scan: Callable[[], pl.LazyFrame], hints: Hints) -> Up
 
 
 def read_parquet(content: bytes, hints: Hints) -> Upload:
+    """Reads a Parquet file."""
     return _read_frame("Parquet", lambda: pl.scan_parquet(content), hints)
 
 
 def read_arrow(content: bytes, hints: Hints) -> Upload:
+    """Reads an Arrow IPC file or stream."""
     is_file = content.startswith(b"ARROW1")
     return _read_frame("Arrow", lambda: pl.scan_ipc(content) if is_file else pl.read_ipc_stream(content).lazy(), hints)

@@ -14,6 +14,7 @@ MAX_FIELDS, MAX_FIELD_BYTES = 1000, 64 * 2**20
 
 
 def is_form(content_type: str) -> bool:
+    """Tells whether a body is a multipart form."""
     return content_type.lstrip().lower().startswith("multipart/form-data")
 
 

@@ -11,6 +11,7 @@ ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252", "gb18030"]
 
 
 def as_utf8(content: bytes, encoding: str | None) -> bytes:
+    """Returns the text in UTF-8, from the given encoding or the detected one."""
     if encoding in (None, "utf_8") and content.isascii() and b"\0" not in content[:4096]:
         return content  # already UTF-8, and the detector would decode all of it
     if encoding is None and content.startswith(codecs.BOM_UTF8):
