@@ -34,7 +34,7 @@ def test_dbscan_has_scikit_learns_cores_and_noise(seed, metric, eps, min_samples
     ours = fitted(rows, weights, algorithm="dbscan", metric=metric, eps=eps, min_samples=min_samples)
     np.testing.assert_array_equal(ours.labels < 0, theirs.labels_ < 0)
     assert same_partition(*(labels[theirs.core_sample_indices_] for labels in (ours.labels, theirs.labels_)))
-    np.testing.assert_array_equal(ours.rule.apply(rows, Run())[0], ours.labels)
+    np.testing.assert_array_equal(ours.predictor.predict(rows, Run())[0], ours.labels)
 
 
 @given(seeds, st.integers(1, 4), st.booleans())
