@@ -38,9 +38,16 @@ def test_a_blank_among_ticks_is_a_no(server, mark):
 @pytest.mark.parametrize(("spell", "factor"), [("NGN {}", 1), ("${}K", 1000), ("{}万", 10_000), ("{} kg", 1)])
 def test_amounts_are_clustered_and_one_more_is_predicted(server, spell, factor):
     amounts = [spell.format(number) for number in ("12.50", "13.50", "80.00", "82.00")]
-    model = server.fit({"name": list("abcd"), "v": amounts}, k=2)
+    model = server.fit({"name": list("abcd"), "v": amounts, "visits": [3, 4, 3, 4]}, k=2)
     assert sorted(cluster["center"][0] for cluster in model["clusters"]) == pytest.approx([13 * factor, 81 * factor])
-    assert server.predict(model, [{"v": spell.format(79)}])["labels"] == [model["labels"][2]]
+    assert server.predict(model, [{"v": spell.format(79), "visits": 3}])["labels"] == [model["labels"][2]]
+
+
+def test_two_values_weigh_alike_as_words_and_as_codes(server, rng):
+    is_first, spend = rng.random(200) < 0.3, rng.normal(50, 10, 200).tolist()
+    sexes = ([first if one else second for one in is_first] for first, second in ("FM", (1, 2)))
+    as_words, as_codes = (server.fit({"sex": sex, "spend": spend}, k=3) for sex in sexes)
+    assert as_codes["inertia"] == pytest.approx(as_words["inertia"])
 
 
 def test_an_error_gives_its_line_at_a_fit_and_at_a_predict(server):

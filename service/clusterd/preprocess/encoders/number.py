@@ -104,9 +104,14 @@ class NumberEncoder(Encoder):
         return values
 
     def balance(self, rows: Floats, moments: Moments, offsets: Doubles, factors: Doubles, *, by_spread: bool) -> None:
-        """Puts a flag's two values 2 apart, since standardising would blow up a rare one."""
+        """Puts two values at most 2 apart, since standardising would blow up a rare one.
+
+        Two that are not a flag's 0 and 1, such as a sex of 1 or 2, count half, as they would if they were words.
+        """
         if by_spread and moments.low[0] < moments.high[0] and is_two_valued(rows[:, 0]):
             factors[0] = 2 / (moments.high[0] - moments.low[0])
+            if (moments.low[0], moments.high[0]) != (0, 1) and moments.deviation[0]:
+                factors[0] = min(factors[0], 0.5**0.5 / moments.deviation[0])
 
     def sql_value(self, key: str, sql: Sql) -> str:
         cases = f"WHEN {sql.one_of(key, [*NO_NUMBER, *sql.markers])} THEN NULL"
