@@ -8,6 +8,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
+from clusterd.storage.row_files import SENT_SUFFIX
 from clusterd.storage.store import DATABASE_FILE
 from tests.harness import Server, eventually, is_alive, ok, problem
 from tests.samples import SIX, csv, customers, queue_behind_long_fit, start_long_fit
@@ -93,7 +94,7 @@ def test_a_second_server_on_the_same_folder_is_refused(server):
 def test_a_truncated_table_is_a_named_error(server, kept):
     before = set(server.blobs())
     dataset = server.upload(csv(customers()[0]))
-    (key,) = set(server.blobs()) - before
+    (key,) = (key for key in set(server.blobs()) - before if not key.endswith(SENT_SUFFIX))
     (path := server.data_dir / "blobs" / key).write_bytes(path.read_bytes()[:kept])
     problem(server.send("/models", None, dataset_id=dataset, k=2), 500, "rows_damaged")
 

@@ -13,6 +13,7 @@ import polars as pl
 import pytest
 
 from clusterd.storage import checksums
+from clusterd.storage.row_files import SENT_SUFFIX
 from clusterd.storage.store import DATABASE_FILE
 from tests.harness import ASYNC, Server, eventually, ok, problem
 from tests.samples import SIX, csv
@@ -54,6 +55,7 @@ def test_damage_after_a_first_use_is_found_by_every_route_until_the_file_is_put_
     with new_files(server) as files:
         dataset = server.upload(form(rng.random((n, 3))))
         ok(server.send(f"/datasets/{dataset}/parts", form(rng.random((n, 3)))), 201)
+    files = [path for path in files if path.suffix != SENT_SUFFIX]
     time.sleep(2 * checksums.TICK_SECONDS)  # so that the files are remembered
     model, sound = server.fit(dataset_id=dataset, k=2), files[part].read_bytes()
     requests = {

@@ -93,6 +93,15 @@ def test_damage_to_a_part_or_to_a_label_file_is_found(cluster, rng, tmp_path):
     assert {path for path in parts + files if path.name in backup.stderr} == {parts[1], *label_files}
 
 
+def test_a_fit_on_dask_gives_its_rows_back_as_they_came(cluster):
+    server = cluster[0]
+    rows = [f"{row:05d},${row % 2 * 90 + row % 7}.50" for row in range(400)]
+    dataset = in_parts(server, ("\n".join(["id,x", *part]).encode() for part in (rows[:150], rows[150:])))
+    model = server.fit(dataset_id=dataset, k=2, engine="dask")
+    lines = server.get(f"/models/{model['id']}/labels?include=rows&format=csv").text.splitlines()
+    assert lines[1:] == [f"{row},{label}," for row, label in zip(rows, server.labels(model), strict=True)]
+
+
 def test_losing_the_scheduler_in_mid_fit_is_a_named_error(cluster, rng):
     """It leaves no cluster, so it stands last."""
     server, _, scheduler = cluster
@@ -101,12 +110,3 @@ def test_losing_the_scheduler_in_mid_fit_is_a_named_error(cluster, rng):
     eventually(lambda: ok(server.get(f"/jobs/{job['id']}"))["progress"] > 0.4, seconds=60)
     scheduler.kill()
     assert server.job_when(job, "failed", seconds=60)["error"]["code"] == "dask_unavailable"
-
-
-def test_a_fit_on_dask_gives_its_rows_back_as_they_came(cluster):
-    server = cluster[0]
-    rows = [f"{row:05d},${row % 2 * 90 + row % 7}.50" for row in range(400)]
-    dataset = in_parts(server, ("\n".join(["id,x", *part]).encode() for part in (rows[:150], rows[150:])))
-    model = server.fit(dataset_id=dataset, k=2, engine="dask")
-    lines = server.get(f"/models/{model['id']}/labels?include=rows&format=csv").text.splitlines()
-    assert lines[1:] == [f"{row},{label}," for row, label in zip(rows, server.labels(model), strict=True)]
