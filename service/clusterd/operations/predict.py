@@ -31,7 +31,8 @@ MOST_REPLY_CELLS = 50_000_000
 
 def json_labels(labels: Labels) -> Any:
     """Returns the labels with null for a row that was dropped."""
-    return pl.Series(labels).replace(DROPPED, None).to_list() if len(labels) and labels.min() == DROPPED else labels
+    has_dropped = len(labels) and labels[labels.argmin()] == DROPPED  # `min` would take 4% of a one-row predict
+    return pl.Series(labels).replace(DROPPED, None).to_list() if has_dropped else labels
 
 
 class Answer(NamedTuple):
