@@ -8,7 +8,7 @@ import numpy as np
 from dbscan import DBSCAN as parallel_dbscan
 from faiss.contrib.e_means import NumpyEmeans
 from k_means_constrained import KMeansConstrained
-from PIL import Image
+from PIL import Image, ImageCms
 from sklearn.cluster import DBSCAN, KMeans
 from sklearn.datasets import load_sample_image, make_moons
 from sklearn.metrics import adjusted_rand_score, pairwise_distances
@@ -106,6 +106,8 @@ def images(bench):
     bench.table("Images (less squared error than Pillow; 10x KMeans)", "image", "peer", "ours", "ratio")
     for path, k in ((path, k) for path in bench.files("images") for k in (8, 16, 256)):
         original = Image.open(path).convert("RGB")
+        if profile := original.info.get("icc_profile"):  # our colours are sRGB
+            original = ImageCms.profileToProfile(original, io.BytesIO(profile), ImageCms.createProfile("sRGB"))
         copies = (
             original.quantize(k),
             Image.open(io.BytesIO(bench.server.send("/quantize", path.read_bytes(), k=k).content)),
